@@ -144,6 +144,11 @@ class MetricsSettings(_Section):
     address: IPvAnyAddress = ip_address("127.0.0.1")
 
 
+class HostSettings(_Section):
+    processes: bool = True
+    folders: list[_Path] = []
+
+
 class Settings(_Section):
     state_dir: _Path = Field(default_factory=_default_state_dir)
     model_file: _Path | None = Field(default=None, alias="model")
@@ -160,6 +165,7 @@ class Settings(_Section):
     quarantine: QuarantineSettings = QuarantineSettings()
     alerts: AlertSettings = AlertSettings()
     metrics: MetricsSettings = MetricsSettings()
+    host: HostSettings = HostSettings()
 
     @property
     def model(self) -> Path:

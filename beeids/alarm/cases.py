@@ -20,9 +20,11 @@ def case_of(judgement: Judgement, model: Model) -> dict[str, Any]:
     sighting = judgement.sighting
     values = dict(zip(PLACES, sighting.vector, strict=True))
 
+    def fires(detector: Detector) -> bool:
+        return all(holds(FEATURES[PLACES[n]], level, values[n]) for n, level in detector.items())
+
     def first_to_fire(swarm: list[Detector]) -> Detector:
-        firing = (d for d in swarm if all(holds(n, level, values[n]) for n, level in d.items()))
-        return next(firing, {})
+        return next(filter(fires, swarm), {})
 
     votes = list(filter(None, map(first_to_fire, model.swarms)))
     fired = filter(None, [*votes, first_to_fire(model.guards)])

@@ -1,7 +1,7 @@
 """Alarm, recruit, sting: votes lay pheromone on a source until it is marked, and then banned."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import inf
 
 from beeids.addresses import source_network, subnet_of
@@ -10,40 +10,23 @@ from beeids.alarm.breaker import Breaker
 from beeids.alarm.cases import Judgement
 from beeids.alarm.mistakes import discount
 from beeids.alarm.policy import Policy
+from beeids.alarm.trails import ALARM_LEVEL, ALPHA, TAU, Trail, pheromone
 from beeids.events import Decision, Notice, printable
 from beeids.features.callers import service_of, source_in
 from beeids.features.crowds import Flood
 from beeids.features.observer import Sighting, SshLogin
 from beeids.memory import Memory
 from beeids.model import Model
-from beeids.swarm.colony import stingers_after
 from beeids.swarm.detectors import Jury, explain
 
 CAPACITY = 120_000
 
-ALPHA = 2.0  # how much pheromone a unanimous vote lays in its one second
-RECRUITED_ALPHA = 3.0  # the same, for a source whose subnet has raised an alarm
-TAU = 6 * 3600.0  # seconds in which pheromone falls to 1/e
-ALARM_LEVEL = 0.5
+RECRUITED_ALPHA = 3.0  # in place of ALPHA, for a source whose subnet has raised an alarm
 MARK = 0.55  # the most that a guard or a vote short of the quorum lays: an alarm, and no more
 RECRUITED_QUORUM = 0.65  # of the usual one
 LOGIN_PROTECTS_FOR = 86400.0
 LOGIN_EXCUSES_FOR = 30 * 86400.0  # its failures, as from a job whose key has been replaced
 FORGIVEN_AFTER = 30 * 86400.0  # a ban that ended this long ago does not lengthen the next
-
-
-@dataclass(slots=True)
-class Trail:
-    """What the hive holds against one source."""
-
-    time: float
-    pheromone: float = 0.0
-    ban_length: float = 0.0
-    until: float = 0.0  # the end of its latest ban, or of the quiet after a ban was waived
-
-    def fade(self, time: float) -> None:
-        self.pheromone = _pheromone(self.pheromone, max(0.0, time - self.time), 0, ALPHA)
-        self.time = max(time, self.time)
 
 
 class Hive:
@@ -91,7 +74,7 @@ class Hive:
 
         trail = self._trail(caller, time)
         marked = trail.pheromone >= ALARM_LEVEL
-        laid = 1.0 if overwhelming else _pheromone(trail.pheromone, 1, vote, alpha)
+        laid = 1.0 if overwhelming else pheromone(trail.pheromone, 1, vote, alpha)
         if vote >= quorum or overwhelming:
             trail.pheromone = laid
             self._recruits.put(subnet_of(source_in(caller)), (caller, time))
@@ -208,8 +191,3 @@ def _grounds(sighting: Sighting) -> str:
     if safety.is_plain(sighting):
         return "it sent an exploit or sought a hidden file, on a path that the site does not have"
     return "enough swarms voted for it"
-
-
-def _pheromone(level: float, elapsed: float, vote: float, alpha: float) -> float:
-    """Pheromone is the share of a colony's hunters that are stinging."""
-    return stingers_after(level, elapsed, hunters=1, density=vote, alpha=alpha, tau=TAU)

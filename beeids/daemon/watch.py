@@ -11,7 +11,7 @@ from beeids.alarm.policy import Policy
 from beeids.collect import journal
 from beeids.collect.follow import Lines
 from beeids.collect.health import LogHealth
-from beeids.collect.host import HostSampler
+from beeids.collect.host.load import HostSampler
 from beeids.config import Settings
 from beeids.daemon.casebook import Casebook
 from beeids.daemon.sources import Sources

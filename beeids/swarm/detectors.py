@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-from beeids.features.vector import FEATURES, PLACES, Role, Vector
+from beeids.features.vector import FEATURES, PLACES, Feature, Role, Vector
 
 # By feature name, a level: an act or a weight must reach it, and an excuse must stay below it.
 Detector = dict[str, int]
@@ -12,14 +12,14 @@ Swarm = list[Detector]
 _HIGHEST = max(max(feature.levels) for feature in FEATURES)
 
 
-def holds(name: str, level: int, value: int) -> bool:
-    return (value >= level) != (FEATURES[PLACES[name]].role is Role.EXCUSE)
+def holds(feature: Feature, level: int, value: int) -> bool:
+    return (value >= level) != (feature.role is Role.EXCUSE)
 
 
 class Jury:
     """Several swarms, evolved apart. Each has one vote, cast when any of its detectors fires."""
 
-    def __init__(self, swarms: Sequence[Swarm]) -> None:
+    def __init__(self, swarms: Sequence[Swarm], features: Sequence[Feature] = FEATURES) -> None:
         self._detectors = [detector for swarm in swarms for detector in swarm]
         # Sets of detectors are bit masks, so that all are matched in one pass over the vector.
         self._swarms: list[int] = []
@@ -27,14 +27,14 @@ class Jury:
         for swarm in swarms:
             self._swarms.append((1 << len(swarm)) - 1 << first)
             first += len(swarm)
-        self._satisfied = [self._satisfied_by_value(feature.name) for feature in FEATURES]
+        self._satisfied = list(map(self._satisfied_by_value, features))
         self._firing = lru_cache(maxsize=1024)(self._match)
 
-    def _satisfied_by_value(self, name: str) -> list[int]:
-        masks = [-1] * (_HIGHEST + 1)
+    def _satisfied_by_value(self, feature: Feature) -> list[int]:
+        name, masks = feature.name, [-1] * (_HIGHEST + 1)
         for place, detector in enumerate(self._detectors):
             for value in range(_HIGHEST + 1) if name in detector else ():
-                if not holds(name, detector[name], value):
+                if not holds(feature, detector[name], value):
                     masks[value] &= ~(1 << place)
         return masks
 

@@ -4,7 +4,7 @@ import socket
 from contextlib import ExitStack
 
 from beeids.alarm.host import HostWatch
-from beeids.collect.host import HostSampler
+from beeids.collect.host.load import HostSampler
 
 HOUR = 3600
 STEP = 60

@@ -84,7 +84,7 @@ def test_a_jury_votes_as_its_detectors_read(vector):
     swarms = trained("blog")[1].swarms
 
     def fires(detector):
-        return all(holds(name, level, vector[PLACES[name]]) for name, level in detector.items())
+        return all(holds(FEATURES[PLACES[n]], at, vector[PLACES[n]]) for n, at in detector.items())
 
     expected = sum(any(map(fires, swarm)) for swarm in swarms) / len(swarms)
     assert Jury(swarms).vote(vector) == Jury(swarms).vote(coarsen(vector)) == expected

@@ -1,0 +1,1 @@
+"""The host itself: its load, processes, sockets and files."""
