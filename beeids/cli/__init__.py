@@ -26,6 +26,7 @@ COMMANDS = [
     "unban",
     "allow",
     "model",
+    "files",
     "report",
     "parse",
 ]

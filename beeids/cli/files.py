@@ -1,0 +1,107 @@
+"""`beeids files`: see how the watched files differ from their baseline, and accept that."""
+
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from beeids.cli.asking import settings_for
+from beeids.cli.options import config_option, json_option
+from beeids.collect.host.files.baseline import Baseline, Difference, opened
+from beeids.collect.host.files.survey import Survey
+from beeids.collect.host.files.troubles import Troubles, spelled
+from beeids.errors import BeeidsError
+from beeids.events.files import GRAVE, is_within
+from beeids.text import printable
+from beeids.times import format_time
+
+paths_argument = click.argument("paths", nargs=-1, type=click.Path(readable=False))
+
+
+@click.group("files")
+def command() -> None:
+    """See and accept changes to the watched files."""
+
+
+@command.command()
+@paths_argument
+@config_option
+@json_option
+def changes(paths: tuple[str, ...], config: Path | None, as_json: bool) -> None:
+    """List the files that differ from the baseline, all or those in PATHS."""
+    with _compared(config, paths) as (baseline, tops):
+        count = 0
+        for top in tops:
+            for difference in baseline.differences(top):
+                count += 1
+                click.echo(_as_json(difference) if as_json else _as_text(difference))
+        if not count and not as_json:
+            click.echo(f"Nothing differs. Files watched: {baseline.count_files():,}.", err=True)
+
+
+@command.command()
+@paths_argument
+@config_option
+def accept(paths: tuple[str, ...], config: Path | None) -> None:
+    """Take the files as they are now as the baseline, all or those in PATHS.
+
+    At the end of a deployment, this also spares you its summary. New scripts in upload folders,
+    cron files and SSH keys are listed as they are accepted, and are alerted on all the same.
+    """
+    with _compared(config, paths) as (baseline, tops):
+        count, grave = 0, []
+        baseline.lock()
+        for top in tops:
+            for difference in baseline.differences(top):
+                count += 1
+                grave += [difference] * (difference.concern in GRAVE)
+            baseline.accept(top)
+        baseline.commit()
+        files = baseline.count_files()
+    click.echo(f"Changes accepted: {count:,}. Files watched: {files:,}.", err=True)
+    if grave:
+        click.echo("Make sure that these are yours:", err=True)
+        click.echo("\n".join(map(_as_text, grave)), err=True)
+
+
+@contextmanager
+def _compared(
+    config: Path | None, paths: tuple[str, ...]
+) -> Iterator[tuple[Baseline, list[bytes]]]:
+    """Bring the baseline up to date here, so that it does not matter whether a daemon has."""
+    settings = settings_for(config)
+    if not settings.host.folders:
+        raise BeeidsError("No files are watched. Name some in the setting `folders` under [host].")
+    with opened(settings.state_dir) as baseline:
+        troubles = Troubles(lambda warning: click.echo(warning, err=True))
+        survey = Survey(settings.host.folders, baseline, troubles, time.time_ns())
+        tops = [os.fsencode(os.path.abspath(path)).rstrip(b"/") for path in paths]  # noqa: PTH100
+        for top in tops:
+            if not survey.root_of(top) and not any(is_within(r, top) for r in baseline.roots()):
+                raise BeeidsError(
+                    f"{printable(spelled(top))} is not watched. Spell it as host.folders does."
+                )
+        due = 0.0
+        for _ in survey.everything():
+            if time.monotonic() > due:
+                baseline.commit()  # which gives the daemon its turn
+                due = time.monotonic() + 0.1
+        baseline.commit()
+        outermost = {t for t in tops if not any(is_within(t, o) for o in tops if o != t)}
+        yield baseline, sorted(outermost) or [b""]
+
+
+def _as_json(difference: Difference) -> str:
+    path, how, kind, concern, when = difference
+    fields = {"path": spelled(path), "change": how, "kind": kind, "time": format_time(when)}
+    return json.dumps(fields | {"grave": concern in GRAVE})
+
+
+def _as_text(difference: Difference) -> str:
+    path, how, kind, concern, when = difference
+    mark = "!" if concern in GRAVE else " "
+    return f"{mark} {format_time(when)}  {how:<11}  {kind:<9}  {printable(spelled(path))}"

@@ -1,0 +1,124 @@
+"""Watches the chosen folders against their baseline, in a thread of its own."""
+
+import os
+import select
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from beeids.collect.host.files.baseline import Baseline, News, opened
+from beeids.collect.host.files.hints import Hints
+from beeids.collect.host.files.rounds import ROOT_SECONDS, Rounds
+from beeids.collect.host.files.survey import Survey
+from beeids.collect.host.files.troubles import Trouble, Troubles, spelled
+from beeids.errors import BeeidsError
+from beeids.events import Notice
+from beeids.events.files import FileChange, FilesAccepted
+
+MOST_NEWS = 1_000  # in one poll
+PACE_SECONDS = 0.1  # between commits while busy, and between wakings while not
+RETRY_SECONDS = 60.0
+
+
+class FileWatcher:
+    """News stays on disk until the poll after the one that returned it.
+
+    So save what came of one poll before the next, and a crash can repeat news but not lose it.
+    """
+
+    def __init__(
+        self, folders: Sequence[Path], state_dir: Path, wake: Callable[[], None] = lambda: None
+    ) -> None:
+        self.ready = threading.Event()  # the comparison at the start is done
+        self._folders, self._state_dir, self._wake = folders, state_dir, wake
+        self._started_ns = time.time_ns()
+        self._troubles = Troubles(self._warn)
+        self._warnings: deque[str] = deque()
+        # One batch of news goes round: offered by the thread, handed over, and then done with.
+        self._offered: deque[dict[int, News | bytes]] = deque()
+        self._handed: list[int] = []
+        self._done: deque[list[int]] = deque()
+        self._awaits_return = False
+        self._stop = threading.Event()
+        self._bell = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
+        self._thread = threading.Thread(target=self._run, name="files", daemon=True)
+        self._thread.start()
+
+    def poll(self, now: float) -> list[FileChange | FilesAccepted | Notice]:
+        if self._handed:
+            self._done.append(self._handed)
+            self._handed = []
+            os.eventfd_write(self._bell, 1)
+        events: list[FileChange | FilesAccepted | Notice] = []
+        while self._warnings:
+            events.append(Notice("files", now, self._warnings.popleft()))
+        if self._offered:
+            batch = self._offered.popleft()
+            self._handed = list(batch)
+            events += (self._event(news, now) for news in batch.values())
+            self._wake()  # more may be waiting for this batch to be done with
+        return events
+
+    def close(self) -> None:
+        self._stop.set()
+        os.eventfd_write(self._bell, 1)
+        self._thread.join(5)  # a dead network mount can hold it for ever
+        if not self._thread.is_alive():
+            os.close(self._bell)
+
+    def _event(self, news: News | bytes, now: float) -> FileChange | FilesAccepted:
+        if isinstance(news, bytes):
+            return FilesAccepted(spelled(news))
+        path, root, how, kind, concern, owner, written, missed = news
+        live = written if written * 1e9 >= self._started_ns else None
+        return FileChange(
+            now, spelled(path), spelled(root), how, kind, concern, owner, live, bool(missed)
+        )
+
+    def _warn(self, warning: str) -> None:
+        self._warnings.append(warning)
+        self._wake()
+
+    def _run(self) -> None:
+        while self._folders and not self._stop.is_set():
+            try:
+                with opened(self._state_dir) as baseline, closing(Hints(self._troubles)) as hints:
+                    self._work(baseline, hints)
+            except BeeidsError as error:
+                self._troubles.warn(Trouble.BASELINE, os.fsencode(str(error)))
+                self._stop.wait(RETRY_SECONDS)
+
+    def _work(self, baseline: Baseline, hints: Hints) -> None:
+        survey = Survey(self._folders, baseline, self._troubles, self._started_ns, hints.watch)
+        rounds = Rounds(survey, hints)
+        sleeper = select.poll()
+        for handle in {self._bell, hints.handle} - {-1}:
+            sleeper.register(handle, select.POLLIN)
+        while not self._stop.is_set():
+            pause = time.monotonic() + PACE_SECONDS
+            while (busy := rounds.step()) and time.monotonic() < pause:
+                pass
+            self._exchange(baseline)
+            if rounds.completed:
+                self.ready.set()
+            if busy:
+                continue
+            woken = dict(sleeper.poll(1000 * (0 if rounds.expects_work else ROOT_SECONDS)))
+            if self._bell in woken:
+                os.eventfd_read(self._bell)
+            elif woken or rounds.expects_work:
+                self._stop.wait(PACE_SECONDS)  # so that a busy folder's events come in batches
+        self._exchange(baseline)
+
+    def _exchange(self, baseline: Baseline) -> None:
+        if self._done:
+            ids, self._awaits_return = self._done.popleft(), False
+            baseline.drop_news(ids)
+        baseline.commit()
+        if not self._awaits_return and (batch := baseline.news(MOST_NEWS)):
+            self._awaits_return = True
+            self._offered.append(batch)
+            self._wake()

@@ -1,0 +1,64 @@
+"""What happens to the watched files. In paths, bytes that are not UTF-8 are spelled \\xNN."""
+
+from enum import StrEnum
+from typing import AnyStr, NamedTuple
+
+
+class Kind(StrEnum):
+    """What a file can do. The baseline stores these values."""
+
+    FOLDER = "folder"
+    CONTENT = "content"  # pictures, documents, archives, and scripts that do nothing
+    OTHER = "other"  # pages, styles, settings, links and the rest
+    SCRIPT = "script"
+    DISGUISED = "disguised"  # a script's extension, followed by another
+    EMBEDDED = "embedded"  # a picture with PHP inside
+    RULES = "rules"  # says what the web server runs, as .htaccess does
+    JOB = "job"  # cron's
+    KEYS = "keys"  # who may log in over SSH
+
+
+CODE = frozenset({Kind.SCRIPT, Kind.DISGUISED, Kind.EMBEDDED, Kind.RULES})
+
+
+class How(StrEnum):
+    ADDED = "added"
+    CHANGED = "changed"
+    PERMISSIONS = "permissions"  # its mode or its owner, and nothing else
+    REMOVED = "removed"
+    RESTORED = "restored"  # it agrees with the baseline again
+
+
+class Concern(StrEnum):
+    """Only changes of one concern are told together, so a deployment cannot hide the others."""
+
+    SITE = "site"
+    CACHE = "cache"  # a new script where programs write their own
+    UPLOADS = "uploads"  # new code among uploaded files
+    JOBS = "jobs"
+    KEYS = "keys"
+
+
+GRAVE = frozenset({Concern.UPLOADS, Concern.JOBS, Concern.KEYS})
+
+
+class FileChange(NamedTuple):
+    time: float  # when it was handed over
+    path: str
+    root: str  # the watched folder that it is in, or the file itself
+    how: How
+    kind: Kind
+    concern: Concern
+    owner: int
+    written: float | None  # by the kernel's stamp; None if that was before the watcher started
+    missed: bool  # it happened while nothing was watching
+
+
+class FilesAccepted(NamedTuple):
+    """The administrator has vouched for everything at or below `path`."""
+
+    path: str
+
+
+def is_within(path: AnyStr, top: AnyStr) -> bool:
+    return path.startswith(top) and path[len(top) : len(top) + 1] in ("", "/", b"", b"/")
