@@ -18,7 +18,7 @@ from beeids.respond.ports import SSHD_CONFIG
 from beeids.respond.programs import run_program
 from beeids.respond.proxies import CDN_DEFEATS_BANS, bypassed_by_cdn, proxy_advice
 from beeids.respond.syslog import Syslog
-from beeids.setup import account, discovery, units
+from beeids.setup import account, discovery, sight, units
 from beeids.setup.installation import has_systemd
 from beeids.store.model import load_model
 from beeids.times import UNITS, format_duration
@@ -39,7 +39,10 @@ def examine(settings: Settings) -> Iterator[Finding]:
     yield _service()
     yield from _logs(settings)
     if account.user_exists():
-        yield from _permissions(settings)
+        groups = _unit_setting("SupplementaryGroups", "adm").split()
+        capabilities = _unit_setting("AmbientCapabilities").upper()
+        yield from _permissions(settings, groups, capabilities)
+        yield from _host(settings, groups, capabilities)
     yield _model(settings.model)
     yield from _firewall(settings)
     yield _syslog(settings)
@@ -90,11 +93,13 @@ def _log(log: Log, path: str) -> Iterator[Finding]:
         yield Finding("proxy", not advice, f"{path}: {advice or 'no sign of a hidden proxy.'}")
 
 
-def _permissions(settings: Settings) -> Iterator[Finding]:
-    groups = units.service_property("SupplementaryGroups").split() if has_systemd() else ["adm"]
-    capabilities = units.service_property("AmbientCapabilities") if has_systemd() else ""
+def _unit_setting(name: str, packaged: str = "") -> str:
+    return units.service_property(name) if has_systemd() else packaged
+
+
+def _permissions(settings: Settings, groups: list[str], capabilities: str) -> Iterator[Finding]:
     faults = []
-    if units.READ_ANYTHING not in capabilities.upper():
+    if units.READ_ANYTHING not in capabilities:
         closed = account.closed_logs(settings, groups)
         faults += [f"The service cannot read {path}. {_INSTALL}" for path in closed]
         ssh_logs = [["test", "-r", path] for path in AUTH_LOGS]
@@ -113,6 +118,17 @@ def _permissions(settings: Settings) -> Iterator[Finding]:
     yield from (Finding("permissions", False, fault) for fault in faults)
     if not faults:
         yield Finding("permissions", True, "The service can read its logs and write its state.")
+
+
+def _host(settings: Settings, groups: list[str], capabilities: str) -> Iterator[Finding]:
+    if settings.host.processes:  # to keep them hidden is a fair choice, and no fault
+        yield Finding("processes", True, sight.of_processes(capabilities))
+    if folders := settings.host.folders:
+        bound = _unit_setting("BindReadOnlyPaths")
+        faults = list(sight.hidden_folders(folders, groups, capabilities, bound))
+        yield from (Finding("files", False, fault) for fault in faults)
+        if not faults:
+            yield Finding("files", True, "The service can read all of host.folders.")
 
 
 def _model(path: Path) -> Finding:

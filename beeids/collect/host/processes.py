@@ -1,11 +1,11 @@
 """Watches processes and sockets: each launch as it happens, and all of them every few seconds."""
 
-import os
 import time
 from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from beeids.collect.host import procfs
 from beeids.collect.host.launches import Launches
@@ -45,7 +45,7 @@ class ProcessWatcher:
         self._vanished = 0
         self._launches: Launches | None = None
         # The packaged unit hides other users' processes on purpose, which `doctor` explains.
-        self._sighted = os.access("/proc/1", os.F_OK)
+        self._sighted = Path("/proc/1").exists()
         if self._sighted:
             self._follow_launches()
 

@@ -70,11 +70,13 @@ def read_stat(pid: int) -> Stat:
 def look_at(pid: int, now: float) -> Iterator[Process]:
     """Yield the process, unless it is this daemon or its helper. Raises OSError, such as GONE."""
     # What a process takes with it when it ends is read first.
-    link = os.readlink(f"/proc/{pid}/exe")  # noqa: PTH115
+    link = _executable(pid)
     executable = link.removesuffix(_DELETED)
     name = plain_name(executable)
     if name in INTERPRETERS or name == "busybox":
         arguments = _read(pid, "cmdline").removesuffix("\0").split("\0")
+        if _executable(pid) != link:
+            return  # the arguments may be those of its next program, which gets its own look
     else:
         arguments = []
     stat, uid = read_stat(pid), uid_of(pid)
@@ -90,7 +92,7 @@ def look_at(pid: int, now: float) -> Iterator[Process]:
         (*family.values(),),
         bool(stat.flags & _FORKED),
     )
-    if link != executable and not os.access(f"/proc/{pid}/root{executable}", os.F_OK):
+    if link != executable and not _is_file(pid, executable):
         since = time.time() - Path(f"/proc/{pid}/exe").stat().st_ctime  # unlinking sets it
         process = process._replace(deleted_at_age=stat.age - since)
     if name == "busybox":  # which is whatever it is called as
@@ -108,10 +110,18 @@ def _with_task(process: Process, interpreter: str, arguments: list[str]) -> Proc
         return process._replace(commands=commands_in(arguments[place]))
     folder = Path(f"/proc/{process.pid}/cwd").readlink()
     script = os.path.normpath(folder / arguments[place])
-    # Through its own root, since it may have another /tmp than ours.
-    if os.path.isfile(f"/proc/{process.pid}/root{script}"):  # noqa: PTH113
+    if _is_file(process.pid, script):
         return process._replace(script=script)
     return process._replace(commands=(OTHER,) * shell)
+
+
+def _executable(pid: int) -> str:
+    return os.readlink(f"/proc/{pid}/exe")  # noqa: PTH115
+
+
+def _is_file(pid: int, path: str) -> bool:
+    """As the process sees it: it may be in a container, or have a /tmp of its own."""
+    return os.path.isfile(f"/proc/{pid}/root{path}")  # noqa: PTH113
 
 
 def _ancestors(stat: Stat) -> Iterator[tuple[int, Ancestor]]:

@@ -79,12 +79,14 @@ def _entries(
     listens = state != _ESTABLISHED
     for family, size in (socket.AF_INET, 4), (socket.AF_INET6, 16):
         request = _REQUEST.pack(family, _PROTOCOLS[protocol], 1 << state) + _filter(own_ports)
-        for answer in islice(_dump(request), MOST_SOCKETS):
-            own_port, far_port, own, far, uid, inode = answer
-            port = int.from_bytes(own_port if listens else far_port)
-            address = parse_address(socket.inet_ntop(family, (own if listens else far)[:size]))
-            found = Socket(user_of(uid), protocol, listens, address, port, port in random)
-            yield _Entry(found, int.from_bytes(own_port), inode)
+        alike: dict[tuple[int, bytes, bytes], Socket] = {}  # as a proxy's thousands are
+        for own_port, far_port, own, far, uid, inode in islice(_dump(request), MOST_SOCKETS):
+            key = (uid, own, own_port) if listens else (uid, far, far_port)
+            if key not in alike:
+                address = parse_address(socket.inet_ntop(family, key[1][:size]))
+                port = int.from_bytes(key[2])
+                alike[key] = Socket(user_of(uid), protocol, listens, address, port, port in random)
+            yield _Entry(alike[key], int.from_bytes(own_port), inode)
 
 
 def _filter(own_ports: range) -> bytes:

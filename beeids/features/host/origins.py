@@ -19,6 +19,7 @@ _PACKAGES = re.compile(
 _SESSION = re.compile(r"sshd|sshd-session|dropbear|login|tmux.*|screen|mosh-server").fullmatch
 _SCHEDULE = re.compile(r"cron|crond|anacron|atd").fullmatch
 _RUNTIME = re.compile(r"runc.*|crun|conmon|containerd.*|dockerd|podman").fullmatch
+_WEB_USERS = {"www-data", "apache", "nginx", "http", "wwwrun", "caddy", "tomcat"}
 _TEMPORARY = ("/tmp/", "/var/tmp/", "/dev/", "/run/shm/", "/run/lock/")
 _INSTALLED = ("/usr/", "/bin/", "/sbin/", "/lib/", "/lib64/", "/opt/", "/snap/", "/etc/")
 
@@ -62,7 +63,17 @@ def web_server_of(process: Process) -> str:
 def is_container_runtime(process: Process) -> bool:
     """runc and crun start each container from a copy of themselves in memory."""
     cloned = process.executable.startswith(("/memfd:runc_cloned", "/memfd:crun_cloned"))
-    return cloned and any(_RUNTIME(ancestor.name) for ancestor in process.lineage[:1])
+    return cloned and _is_child_of_runtime(process)
+
+
+def is_stray(process: Process, origin: Origin) -> bool:
+    """Whether it is a web server's user's, and neither a session nor `docker exec` started it."""
+    unaccounted = origin in (Origin.OTHER, Origin.SERVICE) and not _is_child_of_runtime(process)
+    return unaccounted and process.user.name in _WEB_USERS
+
+
+def _is_child_of_runtime(process: Process) -> bool:
+    return any(_RUNTIME(ancestor.name) for ancestor in process.lineage[:1])
 
 
 def is_temporary(process: Process) -> bool:

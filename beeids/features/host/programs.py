@@ -51,7 +51,6 @@ BURN = (
     _UPKEEP,
 )
 
-_WEB_USERS = {"www-data", "apache", "nginx", "http", "wwwrun", "caddy", "tomcat"}
 _MOST_CHARACTERS = 200
 _KNOWN = 0.0  # as the time when a program was first seen
 
@@ -122,7 +121,7 @@ class Programs:
         names = {plain_name(process.program), *process.commands}
         web = origin is Origin.WEB
         # A backdoor outlives the worker that started it. Timers run curl, so that is not enough.
-        stray = origin in (Origin.OTHER, Origin.SERVICE) and process.user.name in _WEB_USERS
+        stray = origins.is_stray(process, origin)
         values = {
             "shell": (web or stray) and process.interactive,
             "relay": (web or stray) and bool(names & RELAYS),
@@ -141,15 +140,17 @@ class Programs:
             self._repertoires.put(user, known := _Repertoire(process.time))
         if origin not in (Origin.WEB, Origin.SERVICE) or _is_helper(process):
             return
+        shell = web and bool(process.commands)
         if process.commands:
-            new = {f"sh -c {name}" for name in process.commands if name not in HELPERS}
+            new = {"sh -c " * shell + name for name in process.commands if name not in HELPERS}
+        elif origins.is_installed(process):  # by name, since either it or its shell may be missed
+            new = {_general(plain_name(process.program))}
         else:
             new = {_general(process.program)}
         if new <= known.programs or len(known.programs) >= MOST_PROGRAMS:
             return
         known.programs |= new
         self._repertoires.put(user, known)
-        shell = web and bool(process.commands)
         values = {
             "new_command": shell,
             "new_program": not shell,
