@@ -1,10 +1,13 @@
 """What the service's privileges hide of the host, and how the administrator can grant more."""
 
+import os
 import shlex
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from pathlib import Path
 
+from beeids.collect.host.files.roots import Matches, is_pattern
+from beeids.collect.host.files.troubles import Troubles
 from beeids.setup import account, units
 
 SEE_PROCESSES = "CAP_SYS_PTRACE"
@@ -28,13 +31,16 @@ def hidden_folders(
     """`bound` is the unit's BindReadOnlyPaths."""
     shared = [entry.partition(":")[0] for entry in bound.split()]
     for folder in folders:
-        closed = ["find", "-H", str(folder), "!", "-type", "l", "!", "-readable"]
-        if not folder.exists():
-            yield f"{folder} does not exist. Create it, or correct host.folders."
+        paths = sorted(Matches([bytes(folder)], Troubles(lambda _: None)).roots)
+        closed = ["find", "-H", *map(os.fsdecode, paths), "!", "-type", "l", "!", "-readable"]
+        if not paths:
+            if not is_pattern(bytes(folder)):  # which may well match nothing yet
+                yield f"{folder} does not exist. Create it, or correct host.folders."
         elif _is_within(folder, _PRIVATE) and not _is_within(folder, shared):
             yield (
                 f"The service has a /tmp and /var/tmp of its own, so it cannot see {folder}. "
-                f"Add BindReadOnlyPaths={folder} under [Service] with `systemctl edit beeids`."
+                f"Add BindReadOnlyPaths={_fixed_part(folder)} under [Service] "
+                "with `systemctl edit beeids`."
             )
         elif units.READ_ANYTHING not in capabilities and not account.succeeds_as_service(
             [*closed, "-exec", "false", "{}", "+"], groups
@@ -44,6 +50,10 @@ def hidden_folders(
                 "that can to SupplementaryGroups= with `systemctl edit beeids`. "
                 f"Or, to let it read every file, {_grant('see-files.conf')}"
             )
+
+
+def _fixed_part(folder: Path) -> Path:
+    return next(path for path in (folder, *folder.parents) if not is_pattern(bytes(path)))
 
 
 def _is_within(folder: Path, trees: Sequence[str]) -> bool:

@@ -81,10 +81,10 @@ def test_doctor_says_what_is_hidden_and_its_mends_grant_no_more_than_that(host):
     assert not granted["environment"]
     assert not granted["memory"]
 
-    folders = '["/var/site/open", "/var/site", "/var/gone", "/tmp/site"]'
+    folders = '["/var/site/open", "/var/site/*", "/var/gone", "/home/*/.ssh", "/tmp/site"]'
     host.do("tee", SETTINGS, text=f"[host]\nfolders = {folders}\n")
     closed, gone, private = (message for ok, message in doctor(host, "files") if not ok)
-    assert "cannot read all of /var/site," in closed
+    assert "cannot read all of /var/site/*," in closed
     assert "/var/gone does not exist" in gone
     host.do("mkdir", "/var/gone")
     bind = re.search(r"BindReadOnlyPaths=\S+", private)[0]
