@@ -11,6 +11,7 @@ from beeids.alarm.policy import Policy
 from beeids.events import Batch, Decision, Notice, Service
 from beeids.features.callers import caller_of
 from beeids.features.crowds import Flood
+from beeids.features.host import Chain
 from beeids.features.observer import Finding, Observer, SshLogin
 from beeids.memory import Memory
 from beeids.model import Model
@@ -37,9 +38,13 @@ class Pipeline:
         """Let time pass with no new line. At the end of a log, pass infinity."""
         return self._judge(self._observer.release(now))
 
-    def note_strain(self, strained: bool) -> None:
-        """Say whether the host is overloaded, which lets a flood be banned."""
-        self._observer.crowds.strained = strained
+    def note_strain(self, since: float | None) -> None:
+        """Say since when the host is overloaded, which lets the flood that began it be banned."""
+        self._observer.crowds.strained_since = since
+
+    def judge_chain(self, chain: Chain) -> list[Decision]:
+        marks, record = self._observer.recall(chain.source, chain.request)
+        return list(self._hive.judge_chain(chain, marks, record))
 
     @property
     def next_deadline(self) -> float | None:

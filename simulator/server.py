@@ -37,10 +37,10 @@ class Server:
 
 
 @contextmanager
-def watched_server(folder: Path) -> Iterator[Server]:
+def watched_server(folder: Path, more_settings: str = "") -> Iterator[Server]:
     """Run the daemon on the model in `folder`, without a firewall, and wait until it is ready."""
     settings = folder / "beeids.toml"
-    settings.write_text(_SETTINGS)
+    settings.write_text(_SETTINGS + more_settings)
     output = folder / "daemon.txt"
     with (
         (folder / "access.log").open("ab", buffering=0) as log,
@@ -65,6 +65,7 @@ def watched_server(folder: Path) -> Iterator[Server]:
 
 
 def _listen(path: Path) -> socket.socket:
+    path.unlink(missing_ok=True)
     listener = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
     listener.bind(str(path))
     return listener

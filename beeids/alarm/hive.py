@@ -14,6 +14,7 @@ from beeids.alarm.trails import ALARM_LEVEL, ALPHA, TAU, Trail, pheromone
 from beeids.events import Decision, Notice, printable
 from beeids.features.callers import service_of, source_in
 from beeids.features.crowds import Flood
+from beeids.features.host import CHAIN_PHRASE, Chain
 from beeids.features.observer import Sighting, SshLogin
 from beeids.memory import Memory
 from beeids.model import Model
@@ -95,6 +96,18 @@ class Hive:
             alarm = Decision("alarm", source_network(flood.source), flood.time, flood.reason)
             waiver = self._protection(flood.source, flood.time) or safety.honest_load(flood.record)
             yield from self._sting(alarm, self._trail(flood.source, flood.time), waiver, False)
+
+    def judge_chain(self, chain: Chain, marks: int, record: int) -> Iterator[Decision]:
+        source, time = chain.source, chain.time
+        reason = f"{CHAIN_PHRASE} ({', then '.join(chain.steps)})"
+        alarm = Decision("alarm", source_network(source), time, reason, None, chain.steps)
+        if doubt := safety.honest_chain(chain, marks, record):
+            yield replace(alarm, reason=f"{reason}; not banned: {doubt}")
+        elif self.is_settled(source, time):
+            yield alarm
+        else:
+            waiver = self._protection(source, time)
+            yield from self._sting(alarm, self._trail(source, time), waiver, True)
 
     def welcome(self, login: SshLogin) -> None:
         self._logins.put(login.source, login.time)

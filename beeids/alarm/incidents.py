@@ -23,6 +23,7 @@ class Incidents:
             return
         key = f"{sighting.topic} {sighting.subject}"
         trail = self._trails.get(key) or Trail(sighting.time)
+        trail.time = min(trail.time, sighting.time)  # or a clock set back would stop its fading
         trail.fade(sighting.time)
         marked = trail.pheromone >= ALARM_LEVEL
         trail.pheromone = pheromone(trail.pheromone, 1, vote, ALPHA)

@@ -27,6 +27,7 @@ COMMANDS = [
     "allow",
     "model",
     "files",
+    "host",
     "report",
     "parse",
 ]

@@ -62,6 +62,10 @@ def _lines(found: dict[str, Any]) -> Iterator[str]:
     yield found["summary"]
     for case in found["cases"]:
         yield from _case(case)
+    for ban in found["bans"]:
+        if ban["requests"] and not any(case["banned"] for case in found["cases"]):
+            yield f"\nWhat led to the ban on {ban['service']}"
+            yield from (f"  {step}" for step in ban["requests"])
     if found["history"]:
         yield "\nLatest decisions"
     for past in found["history"]:

@@ -5,7 +5,6 @@ import glob
 import gzip
 import lzma
 import os
-import sys
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -35,6 +34,10 @@ _DECOMPRESSORS: dict[bytes, Callable[[BufferedReader], BufferedIOBase]] = {
     b"BZh": bz2.BZ2File,
     b"\xfd7zXZ": lzma.LZMAFile,
 }
+
+
+def opened(path: str) -> BufferedReader:
+    return open(0 if path == STDIN else path, "rb", closefd=path != STDIN)
 
 
 def decompressed(file: BufferedReader) -> BufferedIOBase:
@@ -167,17 +170,16 @@ class LogReader:
 
     def _require_lines(self) -> None:
         if not self.lines:
-            names = ", ".join(map(_name, self._paths))
+            names = ", ".join(map(name_of, self._paths))
             raise BeeidsError(f"The log is empty: {names}. Name one that holds some requests.")
 
     def _log(self, path: str) -> Iterator[Batch]:
         self._open_logs += 1
         try:
-            source = sys.stdin.fileno() if path == STDIN else path
-            with open(source, "rb", closefd=path != STDIN) as file:
-                yield from self._batches(file, _name(path), _parser_of(path, self._reading))
+            with opened(path) as file:
+                yield from self._batches(file, name_of(path), _parser_of(path, self._reading))
         except DAMAGE as error:
-            raise BeeidsError(unreadable(_name(path), error)) from error
+            raise BeeidsError(unreadable(name_of(path), error)) from error
         self._open_logs -= 1
 
     def _batches(self, file: BufferedReader, name: str, parser: Parser) -> Iterator[Batch]:
@@ -225,5 +227,5 @@ class LogReader:
         yield buffer.feed(b"".join(pieces)) + buffer.flush()
 
 
-def _name(path: str) -> str:
+def name_of(path: str) -> str:
     return "standard input" if path == STDIN else path

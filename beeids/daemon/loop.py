@@ -167,7 +167,7 @@ class Daemon:
 
     def _sample_host(self) -> None:
         notices = self._watch.sample_host()
-        self._records.sampled(self._watch.load)
+        self._records.sampled(self._watch.host.load)
         self._act_on(notices)
 
     def _act_on(self, outcomes: Sequence[Decision | Notice]) -> None:

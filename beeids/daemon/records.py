@@ -16,6 +16,11 @@ _HOST = {
     "memory": ("host_memory_percent", "The host's memory use."),
     "received": ("host_received_bytes_per_second", "The host's incoming traffic."),
     "sent": ("host_sent_bytes_per_second", "The host's outgoing traffic."),
+    "load": ("host_load_per_core", "The host's one-minute load average, for each core."),
+    "disk_read": ("host_disk_read_bytes_per_second", "The host's disk reading."),
+    "disk_written": ("host_disk_written_bytes_per_second", "The host's disk writing."),
+    "disk_fill": ("host_disk_fill_percent", "How full the host's fullest disk is."),
+    "processes": ("host_tasks", "The host's processes and threads."),
     "connections": ("host_tcp_connections", "The host's TCP sockets in use."),
 }
 

@@ -6,14 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from beeids.alarm.host import HostWatch
 from beeids.alarm.policy import Policy
 from beeids.collect import journal
 from beeids.collect.follow import Lines
 from beeids.collect.health import LogHealth
-from beeids.collect.host.load import HostSampler
 from beeids.config import Settings
 from beeids.daemon.casebook import Casebook
+from beeids.daemon.host import Host
 from beeids.daemon.sources import Sources
 from beeids.events import Batch, Decision, Notice
 from beeids.memory import Memory
@@ -37,9 +36,7 @@ class Watch:
         self._memory = Memory(state.evidence())
         self.pipeline = Pipeline(Model(), policy, self._memory)
         self._casebook = Casebook()
-        self._sampler = HostSampler()
-        self.load: dict[str, float] = {}  # the latest sample of the host
-        self._host = HostWatch(state.document("host"))
+        self.host = Host(settings, self._memory, state, wake)
         self._health = LogHealth(state.document("health"))
         self._proxies = ProxyWatch()
         self.sources = Sources(settings, state.document("place"), wake)
@@ -52,6 +49,7 @@ class Watch:
         self.sources.close()
         self.sources, self._caught_up = sources, False
         self._told_of_skew.clear()
+        self.host.follow(settings)
 
     def use(self, model: Model | None, policy: Policy) -> None:
         if model is not self.model or policy is not self.policy:
@@ -68,7 +66,14 @@ class Watch:
         return self.model if self.pipeline.needs_training else None
 
     def read(self) -> tuple[list[Batch], list[Decision | Notice]]:
-        """Return the new lines, and what came of them."""
+        """Return the new lines, and what came of them and of what happened on the host."""
+        batches, outcomes = self._read_logs()
+        chains = [chain for batch in batches for chain in self.host.pipeline.feed_lines(batch)]
+        for found in [*chains, *self.host.poll()]:
+            outcomes += [found] if isinstance(found, Notice) else self.pipeline.judge_chain(found)
+        return batches, outcomes
+
+    def _read_logs(self) -> tuple[list[Batch], list[Decision | Notice]]:
         if not self.model:
             return [], []
         before = time.time()
@@ -92,10 +97,8 @@ class Watch:
         return batches, outcomes
 
     def sample_host(self) -> list[Notice]:
-        self.load = self._sampler.sample()
-        notices = self._host.feed(time.time(), self.load)
-        self.pipeline.note_strain(self._host.strained)
-        self._state.save_document("host", self._host.state())
+        notices = self.host.sample()
+        self.pipeline.note_strain(self.host.pipeline.strained_since)
         self._state.save_document("health", self._health.state())
         return notices
 
@@ -107,6 +110,7 @@ class Watch:
 
     def close(self) -> None:
         self.sources.close()
+        self.host.close()
 
     def _check_health(self, news: list[Lines]) -> list[Notice]:
         last, self._read_at = self._read_at, time.monotonic()

@@ -22,6 +22,9 @@ BLOCK = 500  # lines
 FLOOD_RATE = 20  # requests a second from one source, which also sends most of the log
 FLOOD_BLOCKS = 4
 HURTING = 0.25  # the share of requests that fail under a flood
+EARLY_STRAIN, LATE_STRAIN = 30.0, 120.0  # seconds from the start of a flood to its strain
+SAME_RUSH = 26 * 3600.0  # a source that rushes daily is a job, whatever else runs just then
+MOST_RUSHES = 100
 
 SWARM_SOURCES = 120  # in one block
 TIMES_THE_USUAL = 10
@@ -62,7 +65,8 @@ class _Rush:
 class Crowds:
     def __init__(self, usual: float | None) -> None:
         self.usual = usual  # bare browsers arriving in an hour
-        self.strained = False  # the host's own readings say that it is overloaded
+        self.strained_since: float | None = None  # as the host's own readings say
+        self._rushes: dict[int, tuple[float, float]] = {}  # when each began, and was last seen
         self._left: _Lines | None = None
         self._rush: _Rush | None = None
         self._swarming = 0
@@ -103,14 +107,26 @@ class Crowds:
         if not rush or rush.source != source:
             rush = _Rush(source, began_well=np.mean(block.status[own][:20] < 499) > 0.5)
         rush.blocks += 1
+        self._date_rush(source, block)
         self._rush = rush
         if rush.blocks >= FLOOD_BLOCKS and (harm := self._harm(block, own, rush)):
             route = printable(Counter(block.route[own].tolist()).most_common(1)[0][0])
             reason = f"sent {rate:.0f} requests a second, most often for {route}, while {harm}"
+            self._rush = None
+            del self._rushes[source]
             yield Flood(source, float(block.time[own][-1]), int(block.record[own][-1]), reason)
 
+    def _date_rush(self, source: int, block: _Lines) -> None:
+        start, end = float(block.time[0]), float(block.time[-1])
+        began, seen = self._rushes.pop(source, (start, start))
+        self._rushes[source] = began if start - seen < SAME_RUSH else start, end
+        if len(self._rushes) > MOST_RUSHES:
+            del self._rushes[next(iter(self._rushes))]
+
     def _harm(self, block: _Lines, own: NDArray[np.bool_], rush: _Rush) -> str:
-        if self.strained:
+        # Strain that came long before the rush or after it has another cause, such as a backup.
+        began = self._rushes[rush.source][0]
+        if self.strained_since and -EARLY_STRAIN <= self.strained_since - began <= LATE_STRAIN:
             return "the host was overloaded"
         failed = np.isin(block.status, _OVERLOADED)
         # An app that scrolls past pictures hangs up on them, so only others' giving up counts.
@@ -143,7 +159,7 @@ class Crowds:
         subnets = Counter(map(subnet_of, sorted(sources - {NO_ADDRESS})))
         networks = (f"{format_network(subnet_network(s))} ({n})" for s, n in subnets.most_common(5))
         routes = Counter(block.route[block.bare].tolist())
-        strain = " The host is overloaded." if self.strained else ""
+        strain = " The host is overloaded." if self.strained_since else ""
         return (
             f"A swarm of scrapers: {len(sources)} addresses in {block.seconds:.0f} s took pages "
             f"as browsers and loaded nothing else. Networks: {', '.join(networks)}. "

@@ -84,6 +84,10 @@ class Observer:
         self.forget(caller)
         self._caught.put(caller, time)
 
+    def recall(self, source: int, request: Batch) -> tuple[int, int]:
+        """Return the marks of one request, and its source's record."""
+        return int(self._marker.mark(request).marks[0]), self._records.of(source)
+
     def observe(self, batch: Batch) -> Iterator[Finding]:
         start = 0
         while start < len(batch):

@@ -60,6 +60,9 @@ class Records:
     def __init__(self, memory: Memory) -> None:
         self._table = memory.table("records", int, CAPACITY)
 
+    def of(self, source: int) -> int:
+        return self._table.get(source) or 0
+
     def update(self, sources: Column[int], credit: Record) -> tuple[Record, Record]:
         """Return, for each row, its source's record before and after it."""
         order = np.argsort(sources.ids, kind="stable")

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from hashlib import sha256
 from importlib.resources import files
 
+from beeids.events.load import METRICS
 from beeids.report import charts
 from beeids.report.markup import Html, tag
 from beeids.report.summary import Offender, Series, Summary
@@ -18,13 +19,6 @@ _TRAFFIC = {
     "logins": ("violet", "SSH logins"),
 }
 _BANS = {"web_bans": ("sting", "Web"), "ssh_bans": ("violet", "SSH")}
-_HOST = {
-    "cpu": ("CPU", "%"),
-    "memory": ("Memory", "%"),
-    "connections": ("TCP connections", ""),
-    "received": ("Received a second", "B"),
-    "sent": ("Sent a second", "B"),
-}
 _SWARM_COLOURS = ("honey", "calm", "violet", "sting", "green")
 
 
@@ -143,7 +137,7 @@ def _offender(offender: Offender, opened: bool) -> Html:
 
 
 def _host(summary: Summary) -> Html:
-    panels = [_metric(summary, name) for name in _HOST if name in summary.series]
+    panels = [_metric(summary, name) for name in METRICS if name in summary.series]
     if not panels:
         return _section("Host", "Only the daemon's history holds the host's load.")
     note = f"The highest sample in each {format_duration(summary.step)}."
@@ -151,7 +145,7 @@ def _host(summary: Summary) -> Html:
 
 
 def _metric(summary: Summary, name: str) -> Html:
-    title, unit = _HOST[name]
+    title, unit = METRICS[name].title, METRICS[name].unit
     chart = charts.lines(
         title,
         [("calm", summary.series[name])],

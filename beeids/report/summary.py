@@ -9,6 +9,7 @@ from typing import NamedTuple
 from beeids.addresses import Network, format_network
 from beeids.events import Decision
 from beeids.features.acts import ACTS
+from beeids.features.host import CHAIN_PHRASE
 from beeids.store.state import SLOT_SECONDS, Figure
 
 TRAFFIC = ("served", "failed", "logins")
@@ -21,7 +22,7 @@ _STEPS = (SLOT_SECONDS, 900, 1800, 3600, 7200, 10800, 21600, 43200, _DAY)
 # A reason opens with the phrase of the source's gravest act.
 _OPENINGS = {
     act.name.replace("_", " ").capitalize().replace("Ssh", "SSH"): act.phrase for act in ACTS
-} | {"Floods": "sent {n} requests a second", "Manual": "banned by hand"}
+} | {"Floods": "sent {n} requests a second", "Web shells": CHAIN_PHRASE, "Manual": "banned by hand"}
 _PATTERNS = {
     kind: re.compile(re.escape(phrase).replace(r"\{n\}", r"\d+").replace(r"\{s\}", "s?"))
     for kind, phrase in _OPENINGS.items()

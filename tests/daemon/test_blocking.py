@@ -5,7 +5,6 @@ import shlex
 import threading
 import time
 from contextlib import closing, contextmanager
-from http.client import HTTPConnection
 
 import pytest
 
@@ -21,21 +20,9 @@ from tests.rig.network import (
     Namespace,
 )
 from tests.rig.waiting import program, wait_for
+from tests.rig.web import NGINX, connection, get
 
-NGINX = """
-user root; daemon off; master_process off; pid {folder}/nginx.pid;
-events {{}}
-http {{
-    client_body_temp_path {folder}; proxy_temp_path {folder}; fastcgi_temp_path {folder};
-    uwsgi_temp_path {folder}; scgi_temp_path {folder};
-    access_log {folder}/access.log;
-    server {{
-        listen 80; listen [::]:80;
-        location = / {{ return 200 "home"; }}
-        location / {{ return 404; }}
-    }}
-}}
-"""
+LOCATIONS = 'location = / { return 200 "home"; } location / { return 404; }'
 RSYSLOG = """
 module(load="imuxsock" SysSock.Use="off")
 input(type="imuxsock" Socket="{socket}")
@@ -45,7 +32,7 @@ if $programname == "beeids" then action(type="omfile" file="{file}")
 
 @pytest.fixture
 def nginx(host, outside, tmp_path):
-    (tmp_path / "nginx.conf").write_text(NGINX.format(folder=tmp_path))
+    (tmp_path / "nginx.conf").write_text(NGINX.format(folder=tmp_path, locations=LOCATIONS))
     host.start(program("nginx"), "-e", "stderr", "-c", tmp_path / "nginx.conf")
     wait_for((tmp_path / "nginx.pid").exists)
 
@@ -58,23 +45,6 @@ def rsyslog(host, tmp_path, sockets):
     host.start(program("rsyslogd"), "-n", "-iNONE", "-f", tmp_path / "rsyslog.conf")
     wait_for(socket.exists)
     return socket, file
-
-
-@contextmanager
-def connection(namespace, source, patience=5):
-    with closing(HTTPConnection("example.test")) as http:
-        http.auto_open = False
-        http.sock = namespace.socket(source)
-        http.sock.settimeout(patience)
-        http.sock.connect((SERVER6 if ":" in source else SERVER, 80))
-        yield http
-
-
-def get(http, path):
-    http.request("GET", path)
-    with http.getresponse() as response:
-        response.read()
-        return response.status
 
 
 def scan(namespace, source):

@@ -33,11 +33,20 @@ def test_speed_that_does_no_harm_is_not_banned(status_of):
     assert not bans_in(replay(trained("blog")[1], hammering(status_of)))
 
 
-def test_a_flood_is_banned_when_the_host_says_that_it_is_overloaded():
+def bans_under_strain(since):
     pipeline = Pipeline(trained("blog")[1], Policy())
-    pipeline.note_strain(True)
-    (ban,) = bans_in(pipeline.feed(Parser().parse(hammering(lambda n: 200))))
+    pipeline.note_strain(NOW + since)
+    return bans_in(pipeline.feed(Parser().parse(hammering(lambda n: 200))))
+
+
+def test_a_flood_is_banned_when_the_host_became_overloaded_as_it_began():
+    (ban,) = bans_under_strain(since=10)
     assert "while the host was overloaded" in ban.reason
+
+
+@pytest.mark.parametrize("since", [-600, 600])
+def test_a_busy_client_is_not_blamed_for_a_backup_that_began_before_or_after_it(since):
+    assert not bans_under_strain(since)
 
 
 def test_a_browser_that_overloads_the_server_is_only_alerted_on():

@@ -85,6 +85,7 @@ class Rig:
         self.process = None
         self._enter = namespace.enter if namespace else []
         self._on_machine = isinstance(namespace, Machine)
+        self.watches_processes = False  # other tests run odd programs on this machine
         self.log.touch()
         self.configure()
 
@@ -93,6 +94,7 @@ class Rig:
         self.config.write_text(
             f'state_dir = "state"\nmodel = "model"\n{more}\n'
             f"watch_ssh = {confined}\nverify_crawlers = {confined}\n"
+            f"host.processes = {str(self.watches_processes).lower()}\n"
             f'quarantine.backend = "{"nftables" if self._enter else "none"}"\n'
             f'alerts.syslog = "{syslog or self.syslog.path}"\n'
             + "".join(f'[[logs]]\npath = "{log}"\n' for log in logs)

@@ -3,7 +3,10 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from beeids.events import Batch
 from beeids.features.vector import Feature
+
+CHAIN_PHRASE = "planted a script on the site and called it"
 
 
 class HostSighting(NamedTuple):
@@ -13,3 +16,17 @@ class HostSighting(NamedTuple):
     what: str  # printable words that name it, which the features' phrases then follow
     features: tuple[Feature, ...]
     values: Mapping[str, int]  # by feature name; one that is left out is 0
+
+
+class Chain(NamedTuple):
+    """A client sent data, a script appeared, and that client asked for it."""
+
+    source: int
+    request: Batch  # the one row that asked for the script
+    steps: tuple[str, str, str]  # printable: the write, the file and the request
+    in_uploads: bool
+    habitual: bool
+
+    @property
+    def time(self) -> float:
+        return float(self.request.time[0])

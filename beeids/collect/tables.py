@@ -1,0 +1,100 @@
+"""Tables as people and spreadsheets save them, plain or compressed."""
+
+import csv
+import re
+from collections.abc import Iterator
+from io import TextIOWrapper
+from itertools import chain, islice
+from math import isfinite, nan
+from typing import BinaryIO, NamedTuple, TextIO, cast
+
+from beeids.collect.files import DAMAGE, decompressed, name_of, opened, unreadable
+from beeids.errors import BeeidsError
+from beeids.text import printable
+
+LONGEST_LINE = 10_000_000  # characters
+MISSING = frozenset({"", "?", "-", "na", "n/a", "#n/a", "nan", "null", "none"})
+
+_LOOKED_AT = 30  # lines, to find the delimiter and the header
+_PLAIN_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?").fullmatch
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+def read_rows(path: str) -> Iterator[Row]:
+    """Yield the header, and then each row that is not blank, cut or filled to the same width."""
+    name = name_of(path)
+    try:
+        with opened(path) as file:
+            text = TextIOWrapper(cast(BinaryIO, decompressed(file)), "utf-8-sig", newline="")
+            yield from _shaped(_rows(_lines(text, name), name), name)
+    except UnicodeDecodeError:
+        raise BeeidsError(f"{name} is not text in UTF-8. Save it as CSV UTF-8.") from None
+    except DAMAGE as error:
+        raise BeeidsError(unreadable(name, error)) from error
+
+
+def _lines(text: TextIO, name: str) -> Iterator[str]:
+    while line := text.readline(LONGEST_LINE):
+        if len(line) == LONGEST_LINE:
+            raise BeeidsError(f"{name} has a line of over {LONGEST_LINE:,} characters. Is it CSV?")
+        yield line
+
+
+def _rows(lines: Iterator[str], name: str) -> Iterator[Row]:
+    csv.field_size_limit(LONGEST_LINE)
+    head = list(islice(lines, _LOOKED_AT))
+    # A decimal comma can be in every row, but is not in the header too, as a delimiter is.
+    delimiter = max(";\t|,", key=lambda mark: _lines_alike(head, mark))
+    reader = csv.reader(chain(head, lines), delimiter=delimiter, skipinitialspace=True)
+    try:
+        for cells in reader:
+            cells = list(map(str.strip, cells))
+            if any(cells) and not (reader.line_num == 1 and cells[0].lower().startswith("sep=")):
+                yield Row(reader.line_num, cells)
+    except csv.Error as error:
+        raise BeeidsError(f"{name}, line {reader.line_num}: {error}. Mend that line.") from error
+
+
+def _lines_alike(head: list[str], delimiter: str) -> int:
+    """How many lines the delimiter cuts into the commonest number of cells."""
+    widths = [len(row) for row in csv.reader(head, delimiter=delimiter) if len(row) > 1]
+    return max(map(widths.count, widths), default=0)
+
+
+def _shaped(rows: Iterator[Row], name: str) -> Iterator[Row]:
+    head = list(islice(rows, _LOOKED_AT))
+    if not head:
+        raise BeeidsError(f"{name} is empty. It needs a header, and then a line for each row.")
+    # A title above the header fills one cell.
+    top = next((index for index, row in enumerate(head) if sum(map(bool, row.cells)) > 1), 0)
+    header = head[top].cells
+    while not header[-1]:
+        header.pop()
+    width = len(header)
+    yield head[top]
+    for line, cells in chain(head[top + 1 :], rows):
+        if any(cells[width:]):
+            raise BeeidsError(
+                f"{name}, line {line}: there are more cells than the header's {width}. "
+                "Put quotes round any value that holds the delimiter."
+            )
+        if (cells := cells[:width] + [""] * (width - len(cells))) != header:
+            yield Row(line, cells)
+
+
+def parse_number(cell: str) -> float | None:
+    """Return NaN for a missing value, and None for text. A lone comma is a decimal comma."""
+    text = cell.lower().replace("\N{MINUS SIGN}", "-")
+    if text in MISSING:
+        return nan
+    text = text.replace(",", ".")
+    number = float(text) if _PLAIN_NUMBER(text) else None
+    return number if number is None or isfinite(number) else None
+
+
+def quoted(cell: str) -> str:
+    return f"'{printable(cell[:60])}'"
