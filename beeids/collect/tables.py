@@ -17,6 +17,7 @@ MISSING = frozenset({"", "?", "-", "na", "n/a", "#n/a", "nan", "null", "none"})
 
 _LOOKED_AT = 30  # lines, to find the delimiter and the header
 _PLAIN_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?").fullmatch
+_UNCLEAR_NUMBER = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}").fullmatch
 
 
 class Row(NamedTuple):
@@ -53,6 +54,11 @@ def _rows(lines: Iterator[str], name: str) -> Iterator[Row]:
     try:
         for cells in reader:
             cells = list(map(str.strip, cells))
+            if delimiter == "," and (unclear := next(filter(_UNCLEAR_NUMBER, cells), None)):
+                raise BeeidsError(
+                    f"{name}, line {reader.line_num}: the comma in {quoted(unclear)} may mark "
+                    "thousands or decimals. Write numbers with a decimal point and no commas."
+                )
             if any(cells) and not (reader.line_num == 1 and cells[0].lower().startswith("sep=")):
                 yield Row(reader.line_num, cells)
     except csv.Error as error:

@@ -28,9 +28,9 @@ METRICS = {
     "memory": Metric("Memory use", "%", 15, strain=90),
     "disk_read": Metric("Disk reading", "B/s", 20e6),
     "disk_written": Metric("Disk writing", "B/s", 10e6),
-    "disk_fill": Metric("The fullest disk", "%", 10),
+    "disk_fill": Metric("Fullest disk", "%", 10),
     "received": Metric("Incoming traffic", "B/s", 2e6),
     "sent": Metric("Outgoing traffic", "B/s", 2e6),
-    "connections": Metric("The TCP connection count", "", 200, strain=1000),
-    "processes": Metric("The process and thread count", "", 150),
+    "connections": Metric("TCP connections", "", 200, strain=1000),
+    "processes": Metric("Processes and threads", "", 150),
 }

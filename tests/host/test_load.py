@@ -59,7 +59,7 @@ def host():
 
 def test_an_incident_gives_one_alert_and_strains_the_host_while_it_lasts(host):
     (notice,) = host.run(3, cpu=99, connections=9000)
-    assert "The TCP connection count is at" in notice.reason
+    assert "TCP connections at" in notice.reason
     assert host.pipeline.strained_since == pytest.approx(host.time - 3 * HOUR, abs=STEP, rel=0)
     assert host.run(12) == []
     assert host.pipeline.strained_since is None
@@ -68,7 +68,7 @@ def test_an_incident_gives_one_alert_and_strains_the_host_while_it_lasts(host):
 
 def test_unusual_but_bearable_load_is_told_of_without_strain(host):
     (notice,) = host.run(1, memory=75)
-    assert "Memory use is at 75%" in notice.reason
+    assert "Memory use at 75%" in notice.reason
     assert host.pipeline.strained_since is None
 
 
@@ -168,13 +168,13 @@ def replayed(tmp_path, text):
 @pytest.mark.parametrize(
     "text",
     [
-        CLEAN,
+        CLEAN.replace("\n", ",remark\n"),
         "\ufeff" + CLEAN.replace("\n", "\r\n\r\n"),
         "Exported metrics\n" + CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace("T", " ").replace("Z", "").replace(",11.25", ","),
         "value,timestamp\n" + "".join(f"{value},{time}\n" for time, value in reversed(ROWS)),
     ],
-    ids=["clean", "windows", "european", "gaps and no zone", "newest first"],
+    ids=["text column", "windows", "european", "gaps and no zone", "newest first"],
 )
 def test_replay_finds_the_incident_however_the_series_is_saved(tmp_path, text):
     (alert,) = map(json.loads, replayed(tmp_path, text).stdout.splitlines())
@@ -189,7 +189,9 @@ def test_replay_finds_the_incident_however_the_series_is_saved(tmp_path, text):
         ("timestamp,cpu\n", "no samples"),
         (CLEAN.partition("\n")[2], "needs a header"),
         ("timestamp,cpu\n01/02/2026 10:00,5\n", "line 2: '01/02/2026 10:00' is not a time"),
-        ("timestamp,cpu\n2026-01-02,high\n", "line 2: 'high' under 'cpu' is not a number"),
+        ("timestamp,cpu\n2026-01-02,high\n", "No column"),
+        (CLEAN + "2026-01-02,high\n", "line 722: 'high' under 'value' is not a number"),
+        ('timestamp,cpu\n2026-01-02,"1,250"\n', "thousands or decimals"),
         ("timestamp,cpu\n2026-01-02,5,7\n", "more cells"),
     ],
 )

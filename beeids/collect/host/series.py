@@ -15,7 +15,7 @@ _EPOCH_SECONDS = 1e8, 1e10  # from 1973 to 2286; a thousand times that is millis
 
 
 def read_series(path: str) -> list[Load]:
-    """Return the samples in order of time. An empty cell is a reading that was missed."""
+    """Return the samples in order of time, less empty cells and columns that hold no number."""
     rows, name = read_rows(path), name_of(path)
     header = next(rows).cells
     names = list(map(str.lower, header))
@@ -25,30 +25,43 @@ def read_series(path: str) -> list[Load]:
             f"up to {MOST_METRICS}."
         )
     clock = names.index("timestamp") if "timestamp" in names else 0
-    series = sorted((_sample(row, names, clock, name) for row in rows), key=attrgetter("time"))
-    if not series:
+    body = list(rows)
+    if not body:
         raise BeeidsError(f"{name} has a header and no samples.")
-    return series
+    metrics = {
+        metric: place
+        for place, metric in enumerate(names)
+        if place != clock and any(_is_reading(row.cells[place]) for row in body)
+    }
+    if not metrics:
+        raise BeeidsError(f"No column of {name} holds plain numbers, without units.")
+    return sorted((_sample(row, clock, metrics, name) for row in body), key=attrgetter("time"))
 
 
-def _sample(row: Row, names: list[str], clock: int, name: str) -> Load:
-    cells = dict(zip(names, row.cells, strict=True))
-    stamp = cells.pop(names[clock])
-    if (time := _time(stamp)) is None:
+def _sample(row: Row, clock: int, metrics: dict[str, int], name: str) -> Load:
+    if (time := _time(row.cells[clock])) is None:
         raise BeeidsError(
-            f"{name}, line {row.line}: {quoted(stamp)} is not a time. "
+            f"{name}, line {row.line}: {quoted(row.cells[clock])} is not a time. "
             "Write it as 2026-01-31 23:59:00, or in seconds since 1970."
         )
     values = {}
-    for metric, cell in cells.items():
-        if (value := parse_number(cell.removesuffix("%").strip())) is None:
+    for metric, place in metrics.items():
+        if (value := _value(row.cells[place])) is None:
             raise BeeidsError(
-                f"{name}, line {row.line}: {quoted(cell)} under {quoted(metric)} is not a number. "
-                "Write it without units or thousands separators."
+                f"{name}, line {row.line}: {quoted(row.cells[place])} under {quoted(metric)} is "
+                "not a number. Write it without units or thousands separators."
             )
         if not isnan(value):
             values[metric] = value
     return Load(time, values)
+
+
+def _value(cell: str) -> float | None:
+    return parse_number(cell.removesuffix("%").strip())
+
+
+def _is_reading(cell: str) -> bool:
+    return (value := _value(cell)) is not None and not isnan(value)
 
 
 def _time(stamp: str) -> float | None:

@@ -121,10 +121,10 @@ class Loads:
             if odd := dict(self._oddities(gauge, load.time, value, step)):
                 reading, metric = next(iter(odd.values())), gauge.metric
                 usual = metric.show(reading.usual)
-                said.append(f"{metric.title} is at {metric.show(reading.mean)} (usual: {usual})")
+                said.append(f"{metric.title} at {metric.show(reading.mean)} (usual: {usual})")
                 values |= dict.fromkeys(odd, 1)
         if said:
-            yield HostSighting("host", "load", load.time, f"{'. '.join(said)}:", FEATURES, values)
+            yield HostSighting("host", "load", load.time, f"{', '.join(said)}:", FEATURES, values)
 
     def _gauge(self, name: str) -> _Gauge:
         if name not in self._gauges:
