@@ -1,4 +1,4 @@
-"""Finds the host's access logs and web ports, and where the administrator is connected from."""
+"""Finds the host's access logs, web ports and folders, and the administrator's address."""
 
 import re
 from collections.abc import Iterator
@@ -25,6 +25,13 @@ _USUAL_LOGS = [
 _APACHE_CONFIGS = ["/etc/apache2/*-enabled/*.conf", "/etc/httpd/conf*/*.conf"]
 _SERVERS = {"nginx", "apache2", "httpd", "caddy", "haproxy", "traefik"}
 _LOG_DIRECTIVE = re.compile(r"""(?:^|[;{])\s*(?:access_log|CustomLog)\s+["']?(/[^\s;"']+)""", re.M)
+_ROOT_DIRECTIVE = re.compile(
+    r"""(?:^|[;{])\s*(?:root|DocumentRoot)\s+(?:"(/[^"]*)"|'(/[^']*)'|(/[^\s;]*))""", re.M
+)
+_CRON = ["/etc/crontab", "/etc/cron.*"]
+_USERS_CRON = ["/var/spool/cron/crontabs", "/var/spool/cron"]  # Debian's, or else Red Hat's
+_KEYS = ["/root/.ssh/authorized_keys", "/home/*/.ssh/authorized_keys"]
+_NO_SITES = set(map(Path, ["/", "/etc", "/home", "/tmp", "/usr", "/usr/share", "/var"]))
 
 
 def access_logs() -> list[str]:
@@ -38,6 +45,23 @@ def access_logs() -> list[str]:
 def logs_named_in(config: str) -> list[str]:
     config = re.sub(r"#.*", "", config).replace("${APACHE_LOG_DIR}", "/var/log/apache2")
     return _LOG_DIRECTIVE.findall(config)
+
+
+def folders_to_watch() -> list[str]:
+    """Return the web roots, cron's files, and the lists of SSH keys, which may come later."""
+    named = {Path(root) for config in _server_configs() for root in roots_named_in(config)}
+    roots = {root for root in named - _NO_SITES if root.is_dir()}
+    # A root behind a link, such as current/public, is not reached from the one above it.
+    apart = (r for r in roots if roots.isdisjoint(r.parents) or r.resolve() != r)
+    cron = [path for pattern in _CRON for path in matching(pattern)]
+    cron += [path for path in _USERS_CRON if matching(path)][:1]
+    return [*sorted(map(str, apart)), *cron, *_KEYS]
+
+
+def roots_named_in(config: str) -> list[str]:
+    """One with a variable in it is left out, since only a request gives its value."""
+    roots = map("".join, _ROOT_DIRECTIVE.findall(re.sub(r"#.*", "", config)))
+    return [root for root in roots if "$" not in root]
 
 
 def _server_configs() -> Iterator[str]:

@@ -14,7 +14,7 @@ from beeids.respond.firewall import BACKENDS
 from beeids.respond.ports import ports_by_service
 from beeids.respond.programs import run_program
 from beeids.setup import account, discovery, units
-from beeids.setup.settings import first_settings, with_allowed
+from beeids.setup.settings import first_settings, with_allowed, with_folders
 from beeids.store.state import State
 
 
@@ -37,6 +37,7 @@ def prepare() -> Iterator[str]:
     yield from _write_settings()
     settings = load_settings(SYSTEM_CONFIG)
     yield f"Web logs: {', '.join(str(log.path) for log in settings.logs)}"
+    yield f"Watched files: {', '.join(map(str, settings.host.folders)) or 'none'}"
     for service, ports in ports_by_service(settings.quarantine).items():
         yield f"A ban from {service} closes TCP {', '.join(map(str, sorted(ports['tcp'])))}."
     for folder in units.written_folders(settings):
@@ -49,7 +50,8 @@ def _write_settings() -> Iterator[str]:
     if SYSTEM_CONFIG.exists():
         yield f"Keeping the settings in {SYSTEM_CONFIG}."
     else:
-        _write(SYSTEM_CONFIG, first_settings(discovery.access_logs(), discovery.web_ports()))
+        text = first_settings(discovery.access_logs(), discovery.web_ports())
+        _write(SYSTEM_CONFIG, with_folders(text, discovery.folders_to_watch(), _is_open))
         yield f"Wrote the settings to {SYSTEM_CONFIG}."
     protected = policy_from(load_settings(SYSTEM_CONFIG)).protected
     if not (source := discovery.administrator()):
@@ -58,6 +60,10 @@ def _write_settings() -> Iterator[str]:
     if not protected.overlaps(source):
         _write(SYSTEM_CONFIG, with_allowed(SYSTEM_CONFIG.read_text("utf-8-sig"), source))
     yield f"You are connected from {format_network(source)}, which will never be banned."
+
+
+def _is_open(path: str) -> bool:
+    return account.succeeds_as_service(["test", "-r", path])
 
 
 def start(settings: Settings) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import json
 import re
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from importlib.resources import files
 
 from beeids.addresses import Network, format_network
@@ -23,6 +23,15 @@ def first_settings(logs: list[str], ports: Iterable[int]) -> str:
 
     text = _LOG_BLOCKS.sub(blocks, text, count=1)
     return text.replace("tcp_ports = [80, 443]", f"tcp_ports = {sorted({80, 443, *ports})}")
+
+
+def with_folders(text: str, folders: list[str], is_open: Callable[[str], bool]) -> str:
+    """Fill in the packaged `folders`. One that the service cannot read is there to uncomment."""
+    lines = (
+        f"    {'' if is_open(folder) else '#'}{json.dumps(folder, ensure_ascii=False)},\n"
+        for folder in folders
+    )
+    return text.replace("folders = []", f"folders = [\n{''.join(lines)}]")
 
 
 def with_allowed(text: str, source: Network) -> str:
