@@ -60,5 +60,8 @@ class FilesAccepted(NamedTuple):
     path: str
 
 
+FileEvent = FileChange | FilesAccepted
+
+
 def is_within(path: AnyStr, top: AnyStr) -> bool:
     return path.startswith(top) and path[len(top) : len(top) + 1] in ("", "/", b"", b"/")

@@ -11,6 +11,7 @@ from beeids.events.files import (
     GRAVE,
     Concern,
     FileChange,
+    FileEvent,
     FilesAccepted,
     How,
     Kind,
@@ -44,19 +45,19 @@ def _weight(name: str, phrase: str) -> Feature:
 
 
 FEATURES = (
-    _act(Concern.UPLOADS, "{n} new script{s} in an upload folder"),
-    _act(Concern.KEYS, "{n} list{s} of SSH keys written"),
-    _act(Concern.JOBS, "{n} cron file{s} written"),
-    _act("new_scripts", "{n} new script{s}"),
-    _act("changed_scripts", "{n} script{s} changed"),
-    _act(How.ADDED, "{n} file{s} added"),
-    _act(How.CHANGED, "{n} file{s} changed"),
-    _act(How.REMOVED, "{n} file{s} removed"),
-    _act(How.PERMISSIONS, "{n} file{s} with a new owner or mode"),
-    _weight(Kind.DISGUISED, "{n} with a double extension"),
-    _weight(Kind.EMBEDDED, "PHP inside {n} picture{s}"),
-    _weight(Kind.RULES, "{n} that can change what the server runs"),
-    _weight("missed", "{n} while beeids was not running"),
+    _act(Concern.UPLOADS, "{n:,} new script{s} in an upload folder"),
+    _act(Concern.KEYS, "{n:,} list{s} of SSH keys written"),
+    _act(Concern.JOBS, "{n:,} cron file{s} written"),
+    _act("new_scripts", "{n:,} new script{s}"),
+    _act("changed_scripts", "{n:,} script{s} changed"),
+    _act(How.ADDED, "{n:,} file{s} added"),
+    _act(How.CHANGED, "{n:,} file{s} changed"),
+    _act(How.REMOVED, "{n:,} file{s} removed"),
+    _act(How.PERMISSIONS, "{n:,} file{s} with a new owner or mode"),
+    _weight(Kind.DISGUISED, "{n:,} with a double extension"),
+    _weight(Kind.EMBEDDED, "PHP inside {n:,} picture{s}"),
+    _weight(Kind.RULES, "{n:,} that can change what the server runs"),
+    _weight("missed", "{n:,} while beeids was not running"),
     _weight("deployment", "if this was a deployment, run `beeids files accept`"),
 )
 
@@ -138,9 +139,7 @@ class Files:
         scripts = (b.scripts[0].time + SCRIPT_WAIT for b in bursts if b.scripts)
         return min([*scripts, *map(self._end, bursts)], default=None)
 
-    def observe(
-        self, events: Iterable[FileChange | FilesAccepted]
-    ) -> Iterator[HostSighting | NewScript]:
+    def observe(self, events: Iterable[FileEvent]) -> Iterator[HostSighting | NewScript]:
         for event in events:
             if isinstance(event, FilesAccepted):
                 self._accept(event.path)
@@ -246,7 +245,7 @@ def _traits(change: FileChange) -> Iterator[str]:
         yield "new_scripts" if change.how is How.ADDED else "changed_scripts"
     else:
         yield change.how
-    if change.how in (How.ADDED, How.CHANGED):
+    if change.kind in CODE and change.how in (How.ADDED, How.CHANGED):
         yield change.kind
     if change.missed:
         yield "missed"

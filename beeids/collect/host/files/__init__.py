@@ -11,12 +11,12 @@ from pathlib import Path
 
 from beeids.collect.host.files.baseline import Baseline, News, opened
 from beeids.collect.host.files.hints import Hints
-from beeids.collect.host.files.rounds import ROOT_SECONDS, Rounds
+from beeids.collect.host.files.rounds import Rounds
 from beeids.collect.host.files.survey import Survey
 from beeids.collect.host.files.troubles import Trouble, Troubles, spelled
 from beeids.errors import BeeidsError
 from beeids.events import Notice
-from beeids.events.files import FileChange, FilesAccepted
+from beeids.events.files import FileChange, FileEvent, FilesAccepted
 
 MOST_NEWS = 1_000  # in one poll
 PACE_SECONDS = 0.1  # between commits while busy, and between wakings while not
@@ -47,12 +47,12 @@ class FileWatcher:
         self._thread = threading.Thread(target=self._run, name="files", daemon=True)
         self._thread.start()
 
-    def poll(self, now: float) -> list[FileChange | FilesAccepted | Notice]:
+    def poll(self, now: float) -> list[FileEvent | Notice]:
         if self._handed:
             self._done.append(self._handed)
             self._handed = []
             os.eventfd_write(self._bell, 1)
-        events: list[FileChange | FilesAccepted | Notice] = []
+        events: list[FileEvent | Notice] = []
         while self._warnings:
             events.append(Notice("files", now, self._warnings.popleft()))
         if self._offered:
@@ -69,7 +69,7 @@ class FileWatcher:
         if not self._thread.is_alive():
             os.close(self._bell)
 
-    def _event(self, news: News | bytes, now: float) -> FileChange | FilesAccepted:
+    def _event(self, news: News | bytes, now: float) -> FileEvent:
         if isinstance(news, bytes):
             return FilesAccepted(spelled(news))
         path, root, how, kind, concern, owner, written, missed = news
@@ -106,10 +106,10 @@ class FileWatcher:
                 self.ready.set()
             if busy:
                 continue
-            woken = dict(sleeper.poll(1000 * (0 if rounds.expects_work else ROOT_SECONDS)))
+            woken = dict(sleeper.poll(1000 * rounds.patience))
             if self._bell in woken:
                 os.eventfd_read(self._bell)
-            elif woken or rounds.expects_work:
+            elif woken:
                 self._stop.wait(PACE_SECONDS)  # so that a busy folder's events come in batches
         self._exchange(baseline)
 

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 from beeids.events.files import Kind
 
-_UPLOADS = rb"(?:\w+[-_])?(?:[uU]ploads|upload|uploaded)(?:[-_]?\w+)?|attachments|avatars|userfiles"
-_UPLOAD_FOLDER = re.compile(_UPLOADS).fullmatch
+_UPLOAD_FOLDER = re.compile(
+    rb"(?:\w+[-_])?[uU]ploads|upload(?:ed|s)?(?:[-_]?(?:files|images))?"
+    rb"|attachments|avatars|userfiles"
+).fullmatch
 _MEDIA_FOLDER = re.compile(rb"files|media|images?|img|photos|pictures|storage").fullmatch
 _CODE_FOLDER = re.compile(
     rb"vendor|node_modules|(?:\w+-)?(?:plugins|includes)|themes|modules|extensions|components"

@@ -22,10 +22,15 @@ class Finding(NamedTuple):
 
 
 def enter(baseline: Baseline, finding: Finding) -> None:
-    path, place = finding.path, finding.place
     baseline.lock()  # before reading, or both writers could enter the same change
-    last, now = baseline.state(path), finding.seen.state if finding.seen else None
-    baseline.put(path, finding.seen)
+    last, now = baseline.state(finding.path), finding.seen.state if finding.seen else None
+    if last != now:
+        _judge(baseline, finding, last, now)
+    baseline.put(finding.path, finding.seen)
+
+
+def _judge(baseline: Baseline, finding: Finding, last: State | None, now: State | None) -> None:
+    path, place = finding.path, finding.place
     if place.is_programs_cache and now and _how(last, now) is How.ADDED and now.kind in CODE:
         _announce(baseline, finding, How.ADDED, now, Concern.CACHE)
     last, now = _if_kept(last), _if_kept(now)
@@ -42,9 +47,9 @@ def enter(baseline: Baseline, finding: Finding) -> None:
         how = How.RESTORED if concern is Concern.SITE else how
     else:
         baseline.differ(Difference(path, overall, state.kind, concern, time.time()), accepted)
-    if not finding.packaged and any(s and s.kind is not Kind.CONTENT for s in (last, now)):
-        if concern is Concern.UPLOADS and how is How.PERMISSIONS:
-            return  # it has been told of, and is the same file
+    matters = any(s and s.kind is not Kind.CONTENT for s in (last, now))
+    told_before = concern is Concern.UPLOADS and how is How.PERMISSIONS
+    if matters and not (told_before or finding.packaged):
         _announce(baseline, finding, how, state, concern)
 
 

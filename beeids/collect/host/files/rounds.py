@@ -16,6 +16,7 @@ ROOT_SECONDS = 1.0
 # Work that is repeated waits this many times as long as it took, which bounds its share of a core.
 BLIND_REST = 300
 ROOT_REST = 2000
+LONGEST_BLIND_REST = 600.0  # seconds between rounds, when some folders have no watch
 
 
 class _Lane:
@@ -47,8 +48,9 @@ class Rounds:
         self._place_of = lru_cache(256)(self._find_place)
 
     @property
-    def expects_work(self) -> bool:
-        return bool(self._uploads.due or self._others.due)
+    def patience(self) -> float:
+        """Seconds that may pass before the next step, if no hint comes."""
+        return SETTLE_SECONDS / 3 if self._uploads.due or self._others.due else ROOT_SECONDS
 
     def step(self) -> bool:
         """Do a little of the most urgent work, and return whether there was any."""
@@ -80,10 +82,17 @@ class Rounds:
         rest = max(ROOT_SECONDS, (time.thread_time() - started) * ROOT_REST)
         self._roots_due = time.monotonic() + rest
 
+    @property
+    def _rest(self) -> float:
+        if self._hints.lost:
+            return 0.0
+        if self._hints.complete:
+            return ROUND_SECONDS
+        return min(max(self._round_cost * BLIND_REST, ROOT_SECONDS), LONGEST_BLIND_REST)
+
     def _go_round(self) -> bool:
         if not self._round:
-            rest = ROUND_SECONDS if self._hints.complete else self._round_cost * BLIND_REST
-            if not self._hints.lost and time.monotonic() < self._round_ended + max(rest, 1):
+            if time.monotonic() < self._round_ended + self._rest:
                 return False
             self._round, self._round_cost = self._hints.renewing(self._survey.everything()), 0.0
         self._survey.catching_up = not self.completed

@@ -4,6 +4,7 @@ Long comparisons are generators that pause often, so that urgent ones can come b
 is trusted across a pause: it is opened again by its path.
 """
 
+import errno
 import os
 import stat
 import time
@@ -197,11 +198,16 @@ class Survey:
 
     def _check_link(self, spot: Spot) -> None:
         """Only names are resolved here. Nothing that the link leads to is opened."""
+        try:
+            os.stat(spot.name, dir_fd=spot.folder)
+        except OSError as error:
+            if error.errno == errno.ELOOP:
+                self._troubles.warn(Trouble.LOOP, spot.path)
+            return
         target = os.path.realpath(spot.path)
         tops = (os.path.realpath(root) for root in self._matches.roots)
         for_uploads = is_named_for_uploads(spot.name) and not spot.place.code
-        # Of a loop, realpath leaves a link unresolved.
-        if os.path.islink(target) or is_within(os.path.realpath(spot.root), target):  # noqa: PTH114
+        if is_within(os.path.realpath(spot.path.rpartition(b"/")[0]), target):
             self._troubles.warn(Trouble.LOOP, spot.path)
         elif for_uploads and not any(is_within(target, top) for top in tops):
             self._troubles.warn(Trouble.LINKED_OUT, spot.path)

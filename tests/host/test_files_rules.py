@@ -1,0 +1,181 @@
+"""The file watcher's judgements that need no watching: timing, any history, and the set-up."""
+
+import shutil
+import tempfile
+import time
+import tomllib
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from beeids.alarm.incidents import Incidents
+from beeids.collect.host.files.baseline import opened
+from beeids.collect.host.files.kinds import does_nothing
+from beeids.collect.host.files.survey import Survey
+from beeids.collect.host.files.troubles import Troubles
+from beeids.config import Settings
+from beeids.events.files import Concern, FileChange, How, Kind
+from beeids.features.host.files import Files, NewScript
+from beeids.memory import Memory
+from beeids.setup import discovery
+from beeids.setup.settings import first_settings, with_folders
+from tests.rig.files import PHP, write
+
+DAY = 86400
+
+
+def change(when, path, how=How.ADDED, kind=Kind.SCRIPT, concern=Concern.SITE):
+    root = path.rpartition("/")[0]
+    return FileChange(when, path, root, how, kind, concern, 33, when, False)
+
+
+def many(when, root, **traits):
+    return [change(when + n / 1000, f"{root}/{when}-{n}.php", **traits) for n in range(100)]
+
+
+def run(changes):
+    """Return the alerts and the new scripts, each with the time at which it came out."""
+    memory, alerts, scripts = Memory(), [], []
+    files, incidents = Files(memory), Incidents(memory)
+
+    def take(outcomes, now):
+        for outcome in outcomes:
+            if isinstance(outcome, NewScript):
+                scripts.append((now, outcome.path))
+            else:
+                alerts.extend((now, notice.reason) for notice in incidents.judge(outcome))
+
+    for event in [*sorted(changes), None]:
+        while (due := files.next_deadline) is not None and (not event or due <= event.time):
+            take(files.release(due), due)
+        if event:
+            take(files.observe([event]), event.time)
+    return alerts, scripts
+
+
+def test_a_lone_script_is_passed_on_in_seconds_and_alerted_on_in_half_a_minute():
+    assert run([change(0, "/a/x.php")]) == ([(30, "/a/x.php: 1 new script.")], [(2, "/a/x.php")])
+
+
+def test_a_deployment_with_pauses_over_two_sites_is_one_summary():
+    pulled = change(0, "/a/index.php", How.CHANGED)
+    last = change(150, "/a/build.js", kind=Kind.OTHER)
+    alerts, scripts = run([pulled, *many(20, "/a"), *many(25, "/b"), *many(90, "/a"), last])
+    ((_, summary),) = alerts
+    assert summary.startswith("201 changes in /a, /b:")
+    assert scripts == []
+
+
+def test_a_deployment_hides_neither_another_site_nor_a_later_burst():
+    alerts, scripts = run([*many(0, "/a"), change(1, "/b/x.php"), *many(600, "/a")])
+    assert [reason.partition(":")[0] for _, reason in alerts] == [
+        "100 changes in /a",
+        "/b/x.php",
+        "100 changes in /a",
+    ]
+    assert scripts == [(3, "/b/x.php")]
+
+
+def test_a_flood_of_uploaded_scripts_is_one_alert():
+    flood = [c for second in range(20) for c in many(second, "/a/up", concern=Concern.UPLOADS)]
+    alerts, scripts = run(flood)
+    assert len(alerts) == 1
+    assert len(scripts) == len(flood)
+
+
+def test_a_script_in_a_cache_can_start_a_chain_but_raises_no_alert():
+    warming = many(60, "/a", concern=Concern.CACHE)
+    assert run([change(0, "/a/x.php", concern=Concern.CACHE), *warming]) == ([], [(2, "/a/x.php")])
+
+
+@pytest.mark.parametrize(("kind", "count"), [(Kind.OTHER, 3), (Kind.SCRIPT, 10)])
+def test_a_plain_file_that_is_written_daily_falls_quiet_and_a_script_does_not(kind, count):
+    alerts, _ = run([change(day * DAY, "/a/rates", How.CHANGED, kind) for day in range(10)])
+    assert len(alerts) == count
+
+
+@pytest.mark.parametrize(("kind", "count"), [(Kind.OTHER, 0), (Kind.SCRIPT, 1)])
+def test_of_files_that_come_and_go_only_scripts_are_told_of(kind, count):
+    alerts, _ = run([change(0, "/a/x", kind=kind), change(5, "/a/x", How.RESTORED, kind)])
+    assert len(alerts) == count
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        b"<?php // quiet ?><?php run();",
+        b"<?php /* a */ run(); /* b */",
+        b"<?php // quiet\rrun();",
+        b"<?php #[A] function a() {} run();",
+        b"<?php exit(run());",
+        b'<?php die("{$a()}");',
+        b"<?php /* exit; */ run();",
+        b"<?= run() ?><?php exit;",
+    ],
+)
+def test_code_cannot_pass_for_a_guard_file(text):
+    assert not does_nothing(b"index.php", text, whole=True)
+
+
+_PATHS = st.lists(st.sampled_from(["a", "a.php", "a0"]), min_size=1, max_size=3).map("/".join)
+_STEPS = st.tuples(st.sampled_from(["write", "remove", "move", "accept"]), _PATHS, _PATHS)
+
+
+@settings(derandomize=True, max_examples=60, deadline=None, database=None)
+@given(st.lists(_STEPS, min_size=3, max_size=12))
+def test_the_differences_are_right_after_any_history(steps):
+    with tempfile.TemporaryDirectory() as home, opened(Path(home, "state")) as baseline:
+        www = write(Path(home, "www/a/a.php"), PHP).parents[1]
+
+        def clear(path):
+            for above in path, *path.parents:
+                if above.is_file():
+                    above.unlink()
+            shutil.rmtree(path, ignore_errors=True)
+            path.parent.mkdir(parents=True, exist_ok=True)
+
+        def compare():
+            list(Survey([www], baseline, Troubles(pytest.fail), time.time_ns()).everything())
+            return {bytes(path): path.read_bytes() for path in www.rglob("*") if path.is_file()}
+
+        accepted = compare()
+        for verb, first, second in steps:
+            if verb == "accept":
+                accepted = compare()
+                baseline.accept(b"")
+            elif verb == "move" and (www / first).exists():
+                (www / first).rename(Path(home, "moving"))
+                clear(www / second)
+                Path(home, "moving").rename(www / second)
+            else:
+                clear(www / first)
+                if verb == "write":
+                    write(www / first, PHP + second.encode())
+            now = compare()
+            assert {d.path: d.how for d in baseline.differences(b"")} == {
+                path: "removed" if path not in now else "changed" if path in accepted else "added"
+                for path in accepted | now
+                if accepted.get(path) != now.get(path)
+            }
+
+
+def test_install_proposes_the_servers_roots(tmp_path, monkeypatch):
+    for name in "my site/docs", "apache", "old", "releases/1/public":
+        (tmp_path / name).mkdir(parents=True)
+    (tmp_path / "apache/current").symlink_to("../releases/1")
+    config = f"""
+    server {{ root "{tmp_path}/my site"; location /docs {{ root '{tmp_path}/my site/docs'; }} }}
+    server {{ root /; root {tmp_path}/$host; root {tmp_path}/gone; }}
+    # root {tmp_path}/old;
+    DocumentRoot {tmp_path}/apache/
+    DocumentRoot {tmp_path}/apache/current/public
+    """
+    monkeypatch.setattr(discovery, "_server_configs", lambda: [config])
+    found = discovery.folders_to_watch()
+    text = with_folders(first_settings([], []), found, lambda path: path.startswith(str(tmp_path)))
+    assert Settings.model_validate(tomllib.loads(text)).host.folders == [
+        tmp_path / name for name in ("apache", "apache/current/public", "my site")
+    ]
+    assert '    #"/home/*/.ssh/authorized_keys",\n' in text
