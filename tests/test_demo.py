@@ -21,8 +21,8 @@ def test_the_demo_bans_attackers_and_no_visitor():
     assert "Visitors banned: 0 of" in output
 
 
-def test_the_benchmark_reports_each_figure():
-    output = run_module("bench.speed", "--lines", "3000", "--idle", "1")
-    assert re.search(r"train +[\d,]+ lines per CPU second \(3,000 lines", output)
-    assert re.search(r"scan +[\d,]+ lines per CPU second \(3,000 lines", output)
-    assert re.search(r"idle daemon: [\d.]+ MB", output)
+def test_the_benchmark_reports_the_rows_asked_for():
+    output = run_module("bench.speed", "--lines=1000", "--row=new", "--row=commands")
+    for name in "scan", "report", "parse", "evaluate":
+        assert re.search(rf"^{name} +1,000 lines .* [1-9]\d+ MB .* per CPU second", output, re.M)
+    assert "train" not in output
