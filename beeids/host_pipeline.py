@@ -43,11 +43,9 @@ class HostPipeline:
     def feed_files(
         self, events: Iterable[FileChange | FilesAccepted], now: float
     ) -> Iterator[Notice | Chain]:
-        for found in [*self._files.observe(events), *self._files.release(now)]:
-            if isinstance(found, NewScript):
-                yield from self._chains.open(found)
-            else:
-                yield from self._alerts([found])
+        found = [*self._files.observe(events), *self._files.release(now)]
+        yield from self._chains.open([item for item in found if isinstance(item, NewScript)])
+        yield from self._alerts(item for item in found if isinstance(item, HostSighting))
 
     def _alerts(self, sightings: Iterable[HostSighting]) -> list[Notice]:
         return [
@@ -57,6 +55,8 @@ class HostPipeline:
         ]
 
     def _requests_behind(self, sighting: HostSighting) -> str:
-        if sighting.values.get("strain"):
-            return self._traffic.busiest(sighting.time)
-        return self._traffic.senders(sighting.time) if sighting.topic != "host" else ""
+        if sighting.topic != "host":
+            return self._traffic.senders(sighting.time)
+        # Strain often begins as a spike, and the incident's one alert is then the spike's.
+        surging = sighting.values.keys() & {"strain", "spike"}
+        return self._traffic.busiest(sighting.time) if surging else ""

@@ -8,6 +8,7 @@ from beeids.addresses import source_network, subnet_of
 from beeids.alarm import safety
 from beeids.alarm.breaker import Breaker
 from beeids.alarm.cases import Judgement
+from beeids.alarm.chains import honest_chain
 from beeids.alarm.mistakes import discount
 from beeids.alarm.policy import Policy
 from beeids.alarm.trails import ALARM_LEVEL, ALPHA, TAU, Trail, pheromone
@@ -101,7 +102,7 @@ class Hive:
         source, time = chain.source, chain.time
         reason = f"{CHAIN_PHRASE} ({', then '.join(chain.steps)})"
         alarm = Decision("alarm", source_network(source), time, reason, None, chain.steps)
-        if doubt := safety.honest_chain(chain, marks, record):
+        if doubt := honest_chain(chain, marks, record):
             yield replace(alarm, reason=f"{reason}; not banned: {doubt}")
         elif self.is_settled(source, time):
             yield alarm

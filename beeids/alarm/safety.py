@@ -1,7 +1,6 @@
 """The rules that stand above the detectors, whatever those have learned."""
 
 from beeids.features import records
-from beeids.features.host import Chain
 from beeids.features.marks import Mark
 from beeids.features.observer import Sighting
 
@@ -84,22 +83,6 @@ def honest_load(record: int) -> str:
     """Say why not to ban a flood from a source with such a record."""
     honest = record & records.SYNCS or (record & records.ASSETS).bit_count() >= 2
     return "it uses the site as a browser or a sync client does" if honest else ""
-
-
-def honest_chain(chain: Chain, marks: int, record: int) -> str:
-    """Say why a client that sent data, and then asked for a new script, may have meant no harm."""
-    if marks & Mark.KNOWN_ROUTE:
-        return "the site's visitors use such a path"
-    if marks & Mark.BROWSER and marks & Mark.FOREIGN_REFERRER:
-        return "another site sent it"
-    if (record & records.AGENTS).bit_count() >= AGENTS_OF_A_SHARED_ADDRESS:
-        return "many visitors share the address"
-    linked = marks & (Mark.OWN_REFERRER | Mark.REFERRERS_HIDDEN)
-    if record & records.ASSETS and (linked or not chain.in_uploads):
-        return "it uses the site in a browser, as someone who installs or shares a file would"
-    if record & records.SYNCS or (chain.habitual and not chain.in_uploads):
-        return "it sends data all the time"
-    return ""
 
 
 def is_overwhelming(sighting: Sighting) -> bool:

@@ -83,7 +83,7 @@ def test_a_planted_script_bans_its_caller_and_not_whoever_posted_beside_it(
     assert armed.run("report", "--output", tmp_path / "report.html").returncode == 0
     for text in armed.run("explain", SCANNER).stdout, (tmp_path / "report.html").read_text():
         steps = ["POST /upload", f"new script {root}/uploads/note.php", "GET /uploads/note.php"]
-        assert sorted(steps, key=text.index) == steps
+        assert sorted(steps, key=text[text.index(steps[0]) :].index) == steps
 
 
 def test_a_new_script_that_nobody_calls_is_an_alert_that_names_who_posted(armed, root, outside):

@@ -4,15 +4,16 @@ import pytest
 
 from beeids.alarm.policy import Policy
 from beeids.collect.parser import Parser
-from beeids.features.host.chains import Chains
+from beeids.features.host.chains import MOST_OPEN, Chains
 from beeids.features.host.files import NewScript
 from beeids.features.host.traffic import Traffic
 from beeids.pipeline import Pipeline
 from tests.rig.replay import CHROME, NOW, bans_in, line, trained
 
 SOURCE, OTHER = "203.0.113.9", "198.51.100.4"
-UPLOADED = NewScript("/var/www/html/uploads/x.php", NOW + 10, True, 33)
-AT_THE_TOP = NewScript("/var/www/html/x.php", NOW + 10, False, 33)
+ROOT = "/var/www/html"
+UPLOADED = NewScript("/var/www/html/uploads/x.php", NOW + 10, True, ROOT)
+AT_THE_TOP = NewScript("/var/www/html/x.php", NOW + 10, False, ROOT)
 
 
 def post(source=SOURCE, at=10, status=200):
@@ -33,7 +34,7 @@ def chain_decisions(*steps):
     chains, found = Chains(traffic), []
     for step in steps:
         if isinstance(step, NewScript):
-            found += chains.open(step)
+            found += chains.open([step])
         else:
             batch = Parser().parse(step)
             pipeline.feed(batch)
@@ -71,6 +72,9 @@ def test_a_script_at_the_top_is_found_however_its_path_is_spelled(path):
         post() + call(status=404),
         post() + call(path="/other/x.php"),
         post() + call(path="/x.php"),
+        post() + call(path="PUT /uploads/x.php", status=201),
+        post() + call(path="/download.php/uploads/x.php"),
+        post(at=0) + call(at=1) + post() + call(),
     ],
     ids=[
         "only posted",
@@ -82,14 +86,17 @@ def test_a_script_at_the_top_is_found_however_its_path_is_spelled(path):
         "not on this site",
         "another folder",
         "the top and not the upload folder",
+        "only uploaded",
+        "through another script",
+        "served before it came",
     ],
 )
 def test_nearness_in_time_is_no_chain(lines):
     assert chain_decisions(UPLOADED, lines) == []
 
 
-def test_the_empty_index_of_a_new_folder_is_not_the_front_page():
-    index = NewScript("/var/www/html/forms/7/index.php", NOW + 10, False, 33)
+def test_a_new_index_does_not_make_the_front_page_a_planted_script():
+    index = NewScript("/var/www/html/index.php", NOW + 10, False, ROOT)
     assert chain_decisions(post(), index, call(path="/index.php")) == []
 
 
@@ -113,3 +120,59 @@ def test_an_app_that_always_posts_is_not_banned_for_a_new_endpoint():
 def test_a_protected_address_is_only_alerted_on():
     (alarm,) = chain_decisions(post("10.0.0.5"), UPLOADED, call("10.0.0.5"))
     assert "not banned: the address is protected" in alarm.reason
+
+
+def test_a_script_that_is_put_in_place_and_then_called_is_a_chain():
+    put = call(path="PUT /uploads/x.php", status=201, at=10)
+    assert bans_in(chain_decisions(UPLOADED, put + call()))
+
+
+@pytest.mark.parametrize("path", ["/account.php", "/admin/account.php", "/a/admin/account.php"])
+def test_a_plugins_new_script_is_not_taken_for_its_namesake(path):
+    script = NewScript(f"{ROOT}/plugins/shop/admin/account.php", NOW + 10, False, ROOT)
+    assert chain_decisions(post(), script, call(path=path)) == []
+    assert bans_in(chain_decisions(post(), script, call(path="/plugins/shop/admin/account.php")))
+
+
+@pytest.mark.parametrize(
+    ("top", "root"),
+    [("/srv/app/public", "/srv/app"), ("/var/www/shop", "/var/www"), ("/srv/a", "/srv/a/inc")],
+)
+def test_the_web_root_may_lie_above_or_below_the_watched_folder(top, root):
+    script = NewScript(f"{top}/inc/x.php", NOW + 10, False, root)
+    assert bans_in(chain_decisions(post(), script, call(path="/inc/x.php")))
+
+
+@pytest.mark.parametrize("name", ["homework.py", "index.php.png"])
+def test_downloading_ones_own_upload_is_only_alerted_on(name):
+    script = UPLOADED._replace(path=f"{ROOT}/uploads/{name}")
+    (alarm,) = chain_decisions(post(), script, call(path=f"/uploads/{name}"))
+    assert "not banned: it may only have downloaded" in alarm.reason
+    assert bans_in(chain_decisions(post(), script, call(path=f"/uploads/{name}?c=1")))
+
+
+def test_a_browser_whose_assets_come_from_elsewhere_is_only_alerted_on():
+    link = call(agent=CHROME, referrer=trained("blog")[0].url("/"))
+    assert [decision.event for decision in chain_decisions(post(), UPLOADED, link)] == ["alarm"]
+
+
+def test_of_thousands_of_new_scripts_only_the_last_cost_a_pass_over_the_traffic():
+    traffic = Traffic()
+    traffic.add(Parser().parse(post() + call()))
+    assert len(list(Chains(traffic).open([UPLOADED] * 5000))) == MOST_OPEN
+
+
+@pytest.mark.parametrize(
+    ("path", "told"),
+    [
+        ("/bot123456:AAHdqTcvCH1vGWJxfSeofSAs0K5PALDsaw/hook", "/*/hook"),
+        ("/reset/0f8fad5b-d9cb-469f-a165-70867728950e", "/reset/*"),
+        ("/cart;jsessionid=1A2B", "/cart"),
+        ("http://ann:pw@example.org/a", "http://*@example.org/a"),
+        ("/wp-comments-post-handler.php", "/wp-comments-post-handler.php"),
+    ],
+)
+def test_a_key_in_a_senders_path_is_not_told(path, told):
+    traffic = Traffic()
+    traffic.add(Parser().parse(line(SOURCE, f"POST {path}", 200)))
+    assert f"(POST {told} -> 200)" in traffic.senders(NOW)

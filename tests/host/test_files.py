@@ -66,15 +66,15 @@ def test_new_code_in_an_upload_folder_is_one_alert(site, name, text, phrase):
     assert phrase in alert
 
 
-def test_a_new_script_is_passed_on_with_its_time_and_owner(site):
+def test_a_new_script_is_passed_on_with_its_time_and_root(site):
     site.start()
     before = time.time()
     paths = write(site.uploads / "a.php", PHP), write(site.www / "b.php", PHP)
     write(site.www / "index.php", PHP + b" ")
     site.alerts()
-    assert [(s.path, s.in_uploads, s.owner) for s in site.scripts] == [
-        (str(paths[0]), True, os.geteuid()),
-        (str(paths[1]), False, os.geteuid()),
+    assert [(s.path, s.in_uploads, s.root) for s in site.scripts] == [
+        (str(paths[0]), True, str(site.www)),
+        (str(paths[1]), False, str(site.www)),
     ]
     assert all(before - 0.02 < script.time < time.time() for script in site.scripts)
 

@@ -131,6 +131,20 @@ def test_an_alert_of_strain_names_the_clients_and_routes_behind_it():
     assert "203.0.113.9 (75%), 192.0.2.1 (25%), and went to /search (75%)" in notice.reason
 
 
+def test_a_flood_that_is_first_told_as_a_spike_has_its_clients_named(host):
+    lines = line("203.0.113.9", "/search", 200, host.time + STEP - NOW) * 150
+    host.pipeline.feed_lines(Parser().parse(lines))
+    (notice,) = host.run(1, connections=9000)
+    assert "203.0.113.9 (100%)" in notice.reason
+
+
+def test_strain_that_a_restart_finds_under_way_has_no_start_to_blame_a_client_for(host):
+    host.run(0.2, cpu=100)
+    host.restart()
+    host.run(0.3, cpu=100)
+    assert host.pipeline.strained_since == float("-inf")
+
+
 @settings(derandomize=True, max_examples=10, deadline=None)
 @given(st.floats(1e-3, 1e9), st.integers(0, 1000))
 def test_the_unit_of_an_unknown_metric_does_not_change_its_alerts(scale, seed):

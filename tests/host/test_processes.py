@@ -91,6 +91,16 @@ def test_an_intruder_who_is_there_at_first_start_is_not_learned(stage, line, phr
     stage.until(lambda: any(phrase in alert for alert in stage.alerts))
 
 
+def test_a_servers_control_script_is_not_the_server(stage):
+    with open_folder("/etc") as folder:
+        script = folder / "apache2ctl"  # Debian's runs `id`, and certbot runs it
+        script.write_text(f"#!/bin/sh\n{AS_SERVICE} sh -c 'sleep 60; id'\ntrue\n")
+        script.chmod(0o755)
+        stage.start(script, user=0)
+        stage.until(lambda: any("id" in look.commands for look in stage.seen))
+    assert stage.alerts == []
+
+
 def test_mail_and_pictures_through_a_shell_are_quiet(stage):
     run = stage.server("php-fpm8.2")
     for _ in range(10):

@@ -5,6 +5,7 @@ import pwd
 import re
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -20,6 +21,7 @@ _MOST_BYTES = 2048
 _MOST_ANCESTORS = 32
 _FIRST_PERSON = 1000  # UID_MIN in login.defs
 _DELETED = " (deleted)"
+_SYSTEM = ("/etc/", "/usr/", "/sbin/", "/lib/", "/var/lib/dpkg/")
 _INLINE = re.compile(r"-[a-z]*c[a-z]*").fullmatch
 
 
@@ -128,8 +130,20 @@ def _ancestors(stat: Stat) -> Iterator[tuple[int, Ancestor]]:
     for _ in range(_MOST_ANCESTORS):
         if not (pid := stat.parent):
             return
-        stat = read_stat(pid)
-        yield pid, Ancestor(stat.name, user_of(uid_of(pid)), stat.age)
+        stat, uid = read_stat(pid), uid_of(pid)
+        script = _system_script(pid) if uid == 0 else ""
+        yield pid, Ancestor(script or stat.name, user_of(uid), stat.age)
+
+
+def _system_script(pid: int) -> str:
+    """The kernel names a shell after its script, so apache2ctl would pass for the server."""
+    with suppress(OSError):
+        if plain_name(_executable(pid)) in SHELLS:
+            words = _read(pid, "cmdline").split("\0")[1:]
+            script = next((word for word in words if not word.startswith("-")), "")
+            if script.startswith(_SYSTEM) and _is_file(pid, script):
+                return script
+    return ""
 
 
 def _read(pid: int, file: Literal["stat", "cmdline"]) -> str:

@@ -26,6 +26,7 @@ class Chain(NamedTuple):
     steps: tuple[str, str, str]  # printable: the write, the file and the request
     in_uploads: bool
     habitual: bool
+    download: bool  # a plain request for a kind of file that web servers only hand out
 
     @property
     def time(self) -> float:

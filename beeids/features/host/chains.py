@@ -1,7 +1,8 @@
 """Ties a new script to a client that sent data as it appeared, and was the first to ask for it."""
 
+import re
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from urllib.parse import unquote
@@ -10,6 +11,7 @@ import numpy as np
 
 from beeids.addresses import source_of
 from beeids.events import Batch, Request
+from beeids.events.files import is_within
 from beeids.features.host import Chain
 from beeids.features.host.files import NewScript
 from beeids.features.host.traffic import KEPT_SECONDS, NEAR_SECONDS, Traffic, shown, writes_in
@@ -18,6 +20,13 @@ from beeids.text import printable
 OPEN_SECONDS = 3600.0  # for which a new script waits for its first request
 MOST_OPEN = 20
 HABITUAL_WRITES = 10  # a client with so many just before is near whatever happens
+STAMP_SECONDS = 2.0  # by which a log's whole seconds may put a request before its script
+
+_CALLS = (b"GET ", b"HEAD ", b"POST ")  # a PUT to the script's path is what writes it
+_RUN_BY_SERVERS = re.compile(r"\.(?:ph\w+|cgi|as\w+|jspx?|cfm|shtml)\Z", re.I).search
+_WEB_ROOT = re.compile(
+    r"(?:/var/www/[^/]+|/(?:html|public|public_html|htdocs|httpdocs|web|webroot|www|wwwroot))\Z"
+).search
 
 
 @dataclass
@@ -30,7 +39,8 @@ class _Lead:
     def follow(self, lines: Batch) -> Iterator[Chain]:
         script = self.script
         asks = lines.request.numbers(self._asks_for_it, bool)
-        asks &= (lines.status != 404) & (lines.time >= script.time - NEAR_SECONDS)
+        early = lines.time < script.time - STAMP_SECONDS
+        asks &= np.where(early, lines.status < 300, lines.status != 404)
         first = int(asks.argmax()) if asks.any() else len(lines)
         since = lines.time[:first] - script.time
         if (since <= NEAR_SECONDS).any():
@@ -41,24 +51,38 @@ class _Lead:
                 else:
                     self.writes[source] = shown(lines, row)
         self.closed = first < len(lines) or bool((since > OPEN_SECONDS).any())
-        if first < len(lines) and (source := source_of(lines.address[first])) in self.writes:
-            steps = self.writes[source], f"new script {printable(script.path)}", shown(lines, first)
+        # A path that was served before the script came is not the script's.
+        if first < len(lines) and not early[first]:
+            yield from self._chain(lines.take(np.array([first])))
+
+    def _chain(self, call: Batch) -> Iterator[Chain]:
+        script, source = self.script, source_of(call.address[0])
+        if source in self.writes:
+            steps = self.writes[source], f"new script {printable(script.path)}", shown(call, 0)
             habitual = self.earlier_writes[source] >= HABITUAL_WRITES
-            yield Chain(source, lines.take(np.array([first])), steps, script.in_uploads, habitual)
+            request = Request.parse(call.request[0])
+            runs = request.method == "POST" or request.query or _RUN_BY_SERVERS(script.path)
+            yield Chain(source, call, steps, script.in_uploads, habitual, download=not runs)
 
     def _asks_for_it(self, line: bytes) -> bool:
-        """Where the web root begins is unknown, so the name and its folder must both match."""
-        folder, _, name = self.script.path.rpartition("/")
-        if b"%" not in line and name.encode(errors="replace") not in line:
+        script = self.script
+        folder, _, name = script.path.rpartition("/")
+        if not line.startswith(_CALLS) or not (b"%" in line or name.encode() in line):
             return False
-        parts = PurePosixPath(unquote(Request.parse(line).path, errors="surrogateescape")).parts
-        if name not in parts[1:]:
+        parts = PurePosixPath(unquote(Request.parse(line).path, errors="surrogateescape")).parts[1:]
+        if name not in parts:
             return False
-        folders = parts[1 : parts.index(name)]
-        if folders:
-            return folders[-1] == folder.rpartition("/")[2]
-        # Every site has an index at its top, and sites put empty ones in new folders.
-        return not (self.script.in_uploads or name.lower().startswith(("index.", "default.")))
+        folders = parts[: parts.index(name)]
+        if script.in_uploads:  # often served under an alias, so only the last folder is sure
+            return folders[-1:] == (folder.rpartition("/")[2],) and not any(
+                map(_RUN_BY_SERVERS, folders)  # as in /download.php/uploads/x.php
+            )
+        if not folders and name.lower().startswith(("index.", "default.")):
+            return False  # the front page, which everyone asks for
+        below = "".join(f"/{part}" for part in folders)
+        top = folder.removesuffix(below)
+        # Otherwise a plugin's new login.php would pass for the site's own /login.php.
+        return folder.endswith(below) and bool(is_within(script.root, top) or _WEB_ROOT(top))
 
 
 class Chains:
@@ -68,11 +92,15 @@ class Chains:
         self._traffic = traffic
         self._leads: deque[_Lead] = deque(maxlen=MOST_OPEN)
 
-    def open(self, script: NewScript) -> Iterator[Chain]:
-        lead = _Lead(script)
-        yield from lead.follow(self._traffic.since(script.time - KEPT_SECONDS))
-        if not lead.closed:
-            self._leads.append(lead)
+    def open(self, scripts: Sequence[NewScript]) -> Iterator[Chain]:
+        """Each costs a pass over the recent traffic, so of a great many only the last count."""
+        if not (scripts := scripts[-MOST_OPEN:]):
+            return
+        lines = self._traffic.since(min(script.time for script in scripts) - KEPT_SECONDS)
+        for lead in map(_Lead, scripts):
+            yield from lead.follow(lines)
+            if not lead.closed:
+                self._leads.append(lead)
 
     def read(self, batch: Batch) -> Iterator[Chain]:
         for lead in list(self._leads):

@@ -66,7 +66,7 @@ class NewScript(NamedTuple):
     path: str
     time: float  # when it was written
     in_uploads: bool
-    owner: int
+    root: str  # the watched folder
 
 
 @dataclass
@@ -234,7 +234,7 @@ def _is_new_script(change: FileChange) -> bool:
 
 def _new_script(change: FileChange) -> NewScript:
     in_uploads = change.concern is Concern.UPLOADS
-    return NewScript(change.path, change.written or change.time, in_uploads, change.owner)
+    return NewScript(change.path, change.written or change.time, in_uploads, change.root)
 
 
 def _traits(change: FileChange) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from math import inf
 from typing import Any, NamedTuple
 
 from beeids.events.load import METRICS, Load, Metric
@@ -101,11 +102,13 @@ class _Gauge:
     metric: Metric
     tracks: list[_Track]
     high_since: float | None = None
+    latest: float = inf
+    seen_to_rise: bool = False  # and not found high, as when the daemon starts during a backup
 
 
 class Loads:
     def __init__(self, memory: Memory) -> None:
-        self.strained_since: float | None = None
+        self.strained_since: float | None = None  # -inf if its start was not seen
         self._history = _history_in(memory)
         self._gauges: dict[str, _Gauge] = {}
         self._times = (0.0, 0.0)
@@ -147,13 +150,18 @@ class Loads:
     def _strain(self, gauge: _Gauge, time: float, value: float) -> _Reading | None:
         """High in absolute terms, and for this host at this time of day."""
         metric, usual = gauge.metric, gauge.tracks[0].ceilings
-        if not usual or value < max(metric.strain, usual.timely + metric.least_change):
+        level = max(metric.strain, usual.timely + metric.least_change) if usual else inf
+        before, gauge.latest = gauge.latest, value
+        if not usual or value < level:
             gauge.high_since = None
             return None
+        if gauge.high_since is None:
+            gauge.seen_to_rise = before < level
         since = gauge.high_since = min(gauge.high_since or time, time)
         if time - since < STRAIN_SECONDS:
             return None
-        self.strained_since = min(since, self.strained_since or since)
+        began = since if gauge.seen_to_rise else -inf
+        self.strained_since = min(began, self.strained_since or began)
         return _Reading(value, usual.timely, 1.0)
 
 

@@ -14,7 +14,7 @@ WEB_SERVER = re.compile(
 # The kernel cuts names at 15 characters.
 _PACKAGES = re.compile(
     r"apt|apt-get|aptitude|dpkg.*|unattended-upgr|dnf.*|yum|rpm|zypper|apk|pacman|dkms|snapd"
-    r"|packagekitd|cloud-init|update-initramf|mkinitramfs"
+    r"|packagekitd|cloud-init|update-initramfs?|mkinitramfs"
 ).fullmatch
 _SESSION = re.compile(r"sshd|sshd-session|dropbear|login|tmux.*|screen|mosh-server").fullmatch
 _SCHEDULE = re.compile(r"cron|crond|anacron|atd").fullmatch
@@ -49,7 +49,7 @@ def _origin(ancestor: Ancestor) -> Origin | None:
         return Origin.WEB
     if ancestor.user.kind != "service" and _SESSION(ancestor.name):
         return Origin.SESSION
-    if ancestor.user.kind == "root" and _PACKAGES(ancestor.name):
+    if ancestor.user.kind == "root" and _PACKAGES(ancestor.name.rpartition("/")[2]):
         return Origin.PACKAGES
     if ancestor.user.kind == "root" and _SCHEDULE(ancestor.name):
         return Origin.SCHEDULE

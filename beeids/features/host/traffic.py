@@ -1,5 +1,6 @@
 """The latest requests, kept so that what happens on the host can be tied to them."""
 
+import re
 from collections import Counter, deque
 from typing import Any
 
@@ -7,9 +8,10 @@ import numpy as np
 
 from beeids.addresses import NO_ADDRESS, format_network, source_network, source_of
 from beeids.events import Batch, Column, Login
-from beeids.features.marks import Mark, Rows
+from beeids.features.marks import Rows
 from beeids.features.signals import is_refused
 from beeids.features.targets import read_target
+from beeids.features.vocabulary import WRITING
 from beeids.text import printable
 
 KEPT_SECONDS = 120.0
@@ -20,6 +22,9 @@ BUSY_LINES = 100  # fewer are no load
 
 _MOST_BATCHES = 50  # beyond which they are joined, as each costs kilobytes however short
 _LONGEST_SHOWN = 120
+_WRITES = tuple(f"{method} ".encode() for method in WRITING)
+# Webhooks and reset links carry their key in the path, as a long word that is not plain text.
+_SECRET = re.compile(r"(?<=[/.])(?=[^/.]*[\dA-Z])[^/.]{16,}|(?<=//)[^/]*(?=@)")
 
 
 class Traffic:
@@ -49,7 +54,7 @@ class Traffic:
         if len(lines) < BUSY_LINES:
             return ""
         clients = _shares(lines.address.map(name_source))
-        routes = _shares(lines.request.map(lambda line: printable(read_target(line).route)))
+        routes = _shares(lines.request.map(lambda line: _public(read_target(line).route)))
         seconds = max(1.0, now - float(lines.time.min()))
         return (
             f"Of {len(lines):,} requests in the last {seconds:.0f} s, most came from {clients}, "
@@ -67,15 +72,19 @@ class Traffic:
 
 
 def writes_in(lines: Batch) -> Rows:
-    wrote = lines.request.numbers(lambda line: read_target(line).marks & Mark.WRITE, bool)
+    wrote = lines.request.numbers(lambda line: line.startswith(_WRITES), bool)
     return np.asarray(wrote & ~is_refused(lines.status))
 
 
 def shown(lines: Batch, row: int) -> str:
-    """A request without its query, which may hold a visitor's secrets."""
     request = lines.request[row].rpartition(b" HTTP/")[0] or lines.request[row]
-    text = request.partition(b"?")[0][:_LONGEST_SHOWN].decode(errors="backslashreplace")
-    return f"{printable(text)} -> {lines.status[row]}"
+    return f"{_public(request.decode(errors='backslashreplace'))} -> {lines.status[row]}"
+
+
+def _public(text: str) -> str:
+    """Leave out the query, and whatever else may be a visitor's secret."""
+    path = re.split("[?;#]", text, maxsplit=1)[0]
+    return printable(_SECRET.sub("*", path[: 2 * _LONGEST_SHOWN])[:_LONGEST_SHOWN])
 
 
 def name_source(address: int) -> str:
