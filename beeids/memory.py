@@ -2,7 +2,8 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
@@ -24,7 +25,8 @@ class Table(Generic[K, V]):
             self._changed = set()
             self._json = TypeAdapter(kind)
             for key, value in saved.items():
-                self.entries[json.loads(key)] = self._json.validate_json(value)
+                with suppress(ValueError):  # a damaged entry is as good as forgotten
+                    self.entries[json.loads(key)] = self._json.validate_json(value)
 
     def put(self, key: K, value: V) -> None:
         self.entries.pop(key, None)  # so that it moves to the end
@@ -49,6 +51,14 @@ class Table(Generic[K, V]):
             value = self.get(key)
             yield json.dumps(key), None if value is None else self._json.dump_json(value).decode()
 
+    def rows(self) -> Iterator[tuple[str, str]]:
+        for key, value in self.entries.items():
+            yield json.dumps(key), self._json.dump_json(value).decode()
+
+    def revise(self, change: Callable[[V], V]) -> None:
+        for key, value in list(self.entries.items()):
+            self.put(key, change(value))
+
 
 class Memory:
     """All the tables. Given `saved` rows, even none, it also keeps track of changes."""
@@ -69,6 +79,13 @@ class Memory:
 
     def trim(self) -> None:
         self.evictions += sum(table.trim() for table in self._tables.values())
+
+    def rows(self) -> Iterator[tuple[str, str, str]]:
+        """Yield everything, in the form that `saved` takes."""
+        for name, table in self._tables.items():
+            yield from ((name, *row) for row in table.rows())
+        for name, saved in self._unopened.items():
+            yield from ((name, *row) for row in saved.items())
 
     def changes(self) -> list[tuple[str, str, str | None]]:
         """Return (table, key, JSON) for each entry put since the last call; None if dropped."""

@@ -59,6 +59,11 @@ class Pipeline:
     def peak_doubt(self) -> float:
         return self._hive.breaker.peak
 
+    def shift(self, moved: Callable[[float], float]) -> None:
+        """The clock has been set: `moved` gives each past moment its time on the new one."""
+        self._hive.shift(moved)
+        self._observer.shift(moved)
+
     def pardon(self, network: Network) -> None:
         """Forget the evidence against a source, and its past bans."""
         for service in get_args(Service):

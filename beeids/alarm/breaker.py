@@ -1,6 +1,6 @@
 """Stops bans when the site has changed under the model, or the model is another site's."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from math import exp, inf
 
 from beeids.alarm import safety
@@ -23,6 +23,11 @@ class Breaker:
         self._time = -inf
         self._open_until = -inf
         self._told_of_misfit = False
+
+    def shift(self, moved: Callable[[float], float]) -> None:
+        if self._level:
+            self._open_until += moved(self._time) - self._time
+            self._time = moved(self._time)
 
     def check(self, sighting: Sighting) -> Generator[Notice, None, str]:
         """Return why a ban must not be made, or "". The first time, also yield a notice."""

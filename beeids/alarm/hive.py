@@ -121,6 +121,12 @@ class Hive:
     def impose(self, caller: int, time: float, until: float) -> None:
         self._trail(caller, time).until = until
 
+    def shift(self, moved: Callable[[float], float]) -> None:
+        self._trails.revise(lambda trail: trail.at(moved(trail.time)))
+        self._logins.revise(moved)
+        self._recruits.revise(lambda recruit: (recruit[0], moved(recruit[1])))
+        self.breaker.shift(moved)
+
     def pardon(self, caller: int) -> None:
         self._trails.drop(caller)
 

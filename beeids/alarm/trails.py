@@ -16,6 +16,11 @@ class Trail:
     ban_length: float = 0.0
     until: float = 0.0  # the end of its latest ban, or of the quiet after a ban was waived
 
+    def at(self, time: float) -> "Trail":
+        """Return the same trail on a clock by which it was last touched at `time`."""
+        until = self.until and self.until + time - self.time
+        return Trail(time, self.pheromone, self.ban_length, until)
+
     def fade(self, time: float) -> None:
         self.pheromone = pheromone(self.pheromone, max(0.0, time - self.time), 0, ALPHA)
         self.time = max(time, self.time)

@@ -6,6 +6,7 @@ the order they were logged, which is why the result does not depend on how lines
 
 import heapq
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -66,9 +67,7 @@ class Observer:
         self._suspects = memory.table("suspects", Suspect, CAPACITY)
         self._held = memory.table("held", Scene, CAPACITY)
         self._caught = memory.table("caught", float, CAPACITY)
-        self._deadlines = sorted(
-            (scene.time + HOLD_SECONDS, caller) for caller, scene in self._held.entries.items()
-        )
+        self._deadlines = self._deadlines_of_held()
         self._until_trim = TRIM_EVERY
 
     @property
@@ -78,6 +77,12 @@ class Observer:
     def forget(self, caller: int) -> None:
         for table in (self._suspects, self._held, self._caught):
             table.drop(caller)
+
+    def shift(self, moved: Callable[[float], float]) -> None:
+        self._suspects.revise(lambda suspect: replace(suspect, time=moved(suspect.time)))
+        self._held.revise(lambda scene: replace(scene, time=moved(scene.time)))
+        self._caught.revise(moved)
+        self._deadlines = self._deadlines_of_held()
 
     def close_case(self, caller: int, time: float) -> None:
         """After a ban, the next has to be earned with new evidence."""
@@ -110,6 +115,10 @@ class Observer:
                 self._held.drop(caller)
                 if suspect := self._suspects.get(caller):
                     yield Sighting(caller, deadline, measure(suspect.counts, scene), scene, suspect)
+
+    def _deadlines_of_held(self) -> list[tuple[float, int]]:
+        held = self._held.entries.items()
+        return sorted((scene.time + HOLD_SECONDS, caller) for caller, scene in held)
 
     def _walk(self, batch: Batch) -> Iterator[Finding]:
         signals = self._marker.mark(batch)
