@@ -1,52 +1,62 @@
-"""Hints from the kernel that a log has changed. Polling makes up for any that never come."""
+"""Hints from the kernel that a log has changed. Polling makes up for any that never come.
+
+watchdog's own observer does work for every write. Here events are left to wait, and the kernel
+folds a run of writes to one file into one.
+"""
 
 import os
+import select
+import threading
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from pathlib import Path
+from typing import Any, cast
 
-from watchdog.events import (
-    FileCreatedEvent,
-    FileModifiedEvent,
-    FileMovedEvent,
-    FileSystemEvent,
-    FileSystemEventHandler,
-)
-from watchdog.observers import Observer
-from watchdog.observers.api import ObservedWatch
+from watchdog.observers.inotify_c import InotifyConstants as In
+from watchdog.observers.inotify_c import inotify_add_watch, inotify_init, inotify_rm_watch
 
+from beeids.collect.inotify import read_events
+
+PACE_SECONDS = 0.05
 # Not opening or closing, which our own reading would cause.
-_EVENTS: list[type[FileSystemEvent]] = [FileCreatedEvent, FileModifiedEvent, FileMovedEvent]
+_MASK = In.IN_CREATE | In.IN_MODIFY | In.IN_MOVE
 
 
-class Wakeups(FileSystemEventHandler):
+class Wakeups:
     def __init__(self, wake: Callable[[], None]) -> None:
         self._wake = wake
-        self._files: tuple[str, ...] = ()
-        self._watches: dict[tuple[Path, int], ObservedWatch] = {}
-        self._observer = Observer()
-        self._observer.start()
+        self._names: dict[int, tuple[bytes, ...]] = {}  # of the logs in each watched folder
+        self._handle = inotify_init()  # negative at the kernel's limit, and then nothing is watched
+        self._bell = os.eventfd(0, os.EFD_CLOEXEC)
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
 
     def watch(self, paths: Iterable[str]) -> None:
         """Wake for writes to these paths and their rotations, and for new files beside them."""
-        files = [Path(os.path.realpath(path)) for path in paths]
-        self._files = tuple(map(str, files))
-        folders = set()
-        for file in files:
-            with suppress(OSError):
-                folders.add((file.parent, file.parent.stat().st_ino))
-        for folder in self._watches.keys() - folders:
-            with suppress(KeyError):
-                self._observer.unschedule(self._watches.pop(folder))
-        for folder in folders - self._watches.keys():
-            with suppress(OSError):  # such as the kernel's limit on watches
-                watch = self._observer.schedule(self, str(folder[0]), event_filter=_EVENTS)
-                self._watches[folder] = watch
-
-    def on_any_event(self, event: FileSystemEvent) -> None:
-        if not isinstance(event, FileModifiedEvent) or str(event.src_path).startswith(self._files):
-            self._wake()
+        names: dict[int, tuple[bytes, ...]] = {}
+        for file in (Path(os.path.realpath(path)) for path in paths):
+            if (watch := inotify_add_watch(self._handle, bytes(file.parent), _MASK)) >= 0:
+                names[watch] = (*names.get(watch, ()), os.fsencode(file.name))
+        for ended in self._names.keys() - names.keys():
+            inotify_rm_watch(self._handle, cast(Any, ended))  # its type is new in watchdog 7
+        self._names = names
 
     def close(self) -> None:
-        self._observer.stop()
-        self._observer.join()
+        if not self._closing.is_set():
+            self._closing.set()
+            os.eventfd_write(self._bell, 1)
+            self._thread.join()
+            for handle in {self._bell, self._handle} - {-1}:
+                os.close(handle)
+
+    def _run(self) -> None:
+        sleeper = select.poll()
+        for handle in {self._bell, self._handle} - {-1}:
+            sleeper.register(handle, select.POLLIN)
+        while self._bell not in dict(sleeper.poll()):
+            if any(
+                not mask & In.IN_MODIFY or name.startswith(self._names.get(watch, ()))
+                for watch, mask, name in read_events(self._handle)
+            ):
+                self._wake()
+            self._closing.wait(PACE_SECONDS)

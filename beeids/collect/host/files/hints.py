@@ -7,9 +7,7 @@ at the limit on watches, and queues events without bound.
 import ctypes
 import errno
 import os
-import struct
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any, cast
 
 from watchdog.observers.inotify_c import InotifyConstants as In
@@ -17,11 +15,10 @@ from watchdog.observers.inotify_c import inotify_add_watch, inotify_init, inotif
 
 from beeids.collect.host.files.reading import through
 from beeids.collect.host.files.troubles import Trouble, Troubles
+from beeids.collect.inotify import read_events
 
 # Neither reads nor single writes, so that backups and growing logs never wake the watcher.
 _MASK = In.IN_CREATE | In.IN_CLOSE_WRITE | In.IN_MOVE | In.IN_DELETE | In.IN_ATTRIB
-_EVENT = struct.Struct("iIII")  # watch, mask, cookie, length of the name that follows
-_BUFFER = 64 << 10
 
 
 class Hints:
@@ -59,14 +56,8 @@ class Hints:
 
     def read(self) -> Iterator[tuple[bytes, bytes, bool]]:
         """Yield a folder, a name in it, and whether that is a folder too."""
-        events, offset = b"", 0
-        if self.handle >= 0:
-            with suppress(BlockingIOError):
-                events = os.read(self.handle, _BUFFER)
-        while offset < len(events):
-            watch, mask, _, length = _EVENT.unpack_from(events, offset)
-            offset += _EVENT.size + length
-            name, is_folder = events[offset - length : offset].rstrip(b"\0"), mask & In.IN_ISDIR
+        for watch, mask, name in read_events(self.handle) if self.handle >= 0 else ():
+            is_folder = mask & In.IN_ISDIR
             if mask & (In.IN_Q_OVERFLOW | In.IN_UNMOUNT):
                 self.lost = True
             elif mask & In.IN_IGNORED:
