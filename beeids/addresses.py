@@ -54,13 +54,15 @@ def subnet_network(subnet: int) -> Network:
 
 def format_network(network: Network) -> str:
     """Spell a single address without its prefix length, and anything wider as CIDR."""
-    return str(network.network_address if network.num_addresses == 1 else network)
+    if network.version == 4 and network.prefixlen == 32:
+        return socket.inet_ntoa(network.network_address.packed)
+    return str(network.network_address if network.prefixlen == 128 else network)
 
 
 def span_of(network: Network) -> tuple[int, int]:
     """Return the first and the last address of a network."""
     first = int(network.network_address) | (_MAPPED if network.version == 4 else 0)
-    return first, first + network.num_addresses - 1
+    return first, first + (1 << network.max_prefixlen - network.prefixlen) - 1
 
 
 class NetworkSet:
@@ -78,6 +80,10 @@ class NetworkSet:
 
     def __contains__(self, address: int) -> bool:
         return self._touches(address, address)
+
+    def holds_source(self, source: int) -> bool:
+        """Whether any address of a source is among them."""
+        return self._touches(source, source if is_ipv4(source) else source | (1 << 64) - 1)
 
     def overlaps(self, network: Network) -> bool:
         return self._touches(*span_of(network))

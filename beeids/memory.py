@@ -14,9 +14,19 @@ V = TypeVar("V")
 
 
 class Table(Generic[K, V]):
-    """A mapping that forgets the entries least recently put, when it is told to trim."""
+    """A mapping that forgets the entries least recently put, when it is told to trim.
 
-    def __init__(self, kind: type[V], capacity: int, saved: dict[str, str] | None) -> None:
+    Thin entries go first, so that a crowd of them cannot push out the few that matter.
+    """
+
+    def __init__(
+        self,
+        kind: type[V],
+        capacity: int,
+        saved: dict[str, str] | None,
+        is_thin: Callable[[V], bool] | None,
+    ) -> None:
+        self._is_thin = is_thin
         self._capacity = capacity
         self._changed: set[K] | None = None
         self.entries: dict[K, V] = {}
@@ -40,10 +50,17 @@ class Table(Generic[K, V]):
             self._changed.add(key)
 
     def trim(self) -> int:
-        excess = list(islice(self.entries, max(0, len(self.entries) - self._capacity)))
-        for key in excess:
+        excess = max(0, len(self.entries) - self._capacity)
+        if excess and (is_thin := self._is_thin):
+            # Only among the older ones, or a new entry would have no time to grow.
+            older = islice(self.entries.items(), len(self.entries) - self._capacity // 2)
+            self._drop_all(islice((key for key, value in older if is_thin(value)), excess))
+        self._drop_all(islice(self.entries, max(0, len(self.entries) - self._capacity)))
+        return excess
+
+    def _drop_all(self, keys: Iterable[K]) -> None:
+        for key in list(keys):
             self.drop(key)
-        return len(excess)
 
     def changes(self) -> Iterable[tuple[str, str | None]]:
         while self._changed:
@@ -71,10 +88,12 @@ class Memory:
         for table, key, value in saved or ():
             self._unopened[table][key] = value
 
-    def table(self, name: str, kind: type[V], capacity: int) -> Table[Any, V]:
+    def table(
+        self, name: str, kind: type[V], capacity: int, is_thin: Callable[[V], bool] | None = None
+    ) -> Table[Any, V]:
         if name not in self._tables:
             saved = self._unopened.pop(name, {}) if self._tracked else None
-            self._tables[name] = Table(kind, capacity, saved)
+            self._tables[name] = Table(kind, capacity, saved, is_thin)
         return self._tables[name]
 
     def trim(self) -> None:

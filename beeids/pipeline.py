@@ -12,7 +12,7 @@ from beeids.events import Batch, Decision, Notice, Service
 from beeids.features.callers import caller_of
 from beeids.features.crowds import Flood
 from beeids.features.host import Chain
-from beeids.features.observer import Finding, Observer, SshLogin
+from beeids.features.observer import Finding, Observer, Sighting, SshLogin
 from beeids.memory import Memory
 from beeids.model import Model
 
@@ -83,14 +83,14 @@ class Pipeline:
     def _judge(self, findings: Iterable[Finding]) -> list[Decision | Notice]:
         outcomes: list[Decision | Notice] = []
         for finding in findings:
-            if isinstance(finding, Notice):
-                outcomes.append(finding)
-            elif isinstance(finding, SshLogin):
-                self._hive.welcome(finding)
-            elif isinstance(finding, Flood):
-                outcomes += self._hive.judge_flood(finding)
-            else:
+            if isinstance(finding, Sighting):
                 outcomes += self._hive.judge(finding)
                 if self._hive.is_settled(finding.caller, finding.time):
                     self._observer.close_case(finding.caller, finding.time)
+            elif isinstance(finding, Flood):
+                outcomes += self._hive.judge_flood(finding)
+            elif isinstance(finding, SshLogin):
+                self._hive.welcome(finding)
+            else:
+                outcomes.append(finding)
         return outcomes

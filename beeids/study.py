@@ -43,7 +43,7 @@ def watch(log: Batch, profile: Profile) -> tuple[dict[int, Conduct], Profile]:
         own.sightings += 1
         own.peak = tuple(map(max, vector, own.peak or vector))
         own.evident |= sighting.suspect.is_evident
-        if not safety.is_spared(sighting):
+        if not safety.sparing(sighting):
             own.bannable.append(vector)
         if own.sightings == MOST_SIGHTINGS:
             settled.add(sighting.caller)

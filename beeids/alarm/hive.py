@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import lru_cache
 from math import inf
 
 from beeids.addresses import source_network, subnet_of
@@ -17,6 +18,7 @@ from beeids.features.callers import service_of, source_in
 from beeids.features.crowds import Flood
 from beeids.features.host import CHAIN_PHRASE, Chain
 from beeids.features.observer import Sighting, SshLogin
+from beeids.features.vector import Vector, holds_a_wrong_act, measure
 from beeids.memory import Memory
 from beeids.model import Model
 from beeids.swarm.detectors import Jury, explain
@@ -45,6 +47,7 @@ class Hive:
         self.present = -inf  # the real time, when the lines are live
         self._jury = Jury(model.swarms)
         self._guards = Jury([model.guards])
+        self._explain = lru_cache(maxsize=1024)(self._put_into_words)
         self._profiled = not model.provisional
         self._policy = policy
         self._trails = memory.table("trails", Trail, CAPACITY)
@@ -66,14 +69,14 @@ class Hive:
         overwhelming = safety.is_overwhelming(sighting)
         vote = self._vote(sighting)
         quorum, sting_level = self._policy.caution
-        alpha = ALPHA
-        if self._is_recruited(caller, time):
-            alpha, quorum = RECRUITED_ALPHA, RECRUITED_QUORUM * quorum
-        guarded = vote < quorum and self._guards.vote(sighting.vector)
+        guarded = vote < quorum and self._guards.vote(measure(sighting.suspect.counts, None))
         if not (vote or guarded or overwhelming):
             self._note(sighting)
             return
 
+        alpha = ALPHA
+        if self._is_recruited(caller, time):
+            alpha, quorum = RECRUITED_ALPHA, RECRUITED_QUORUM * quorum
         trail = self._trail(caller, time)
         marked = trail.pheromone >= ALARM_LEVEL
         laid = 1.0 if overwhelming else pheromone(trail.pheromone, 1, vote, alpha)
@@ -83,7 +86,8 @@ class Hive:
             if laid >= sting_level:
                 waiver = self._protection(caller, time) or safety.sharing(sighting)
                 waiver = waiver or (yield from self.breaker.check(sighting))
-                self._note(sighting, waiver or _grounds(sighting), banned=not waiver)
+                if self._clerk:
+                    self._clerk(Judgement(sighting, not waiver, waiver or _grounds(sighting)))
                 yield from self._sting(self._alarm(sighting), trail, waiver, marked)
                 return
         else:
@@ -130,9 +134,9 @@ class Hive:
     def pardon(self, caller: int) -> None:
         self._trails.drop(caller)
 
-    def _note(self, sighting: Sighting, why: str = "", *, banned: bool = False) -> None:
+    def _note(self, sighting: Sighting, why: str = "") -> None:
         if self._clerk:
-            self._clerk(Judgement(sighting, banned, why or self._shortfall(sighting)))
+            self._clerk(Judgement(sighting, False, why or self._shortfall(sighting)))
 
     def _shortfall(self, sighting: Sighting) -> str:
         if rule := safety.sparing(sighting):
@@ -146,7 +150,7 @@ class Hive:
     def _vote(self, sighting: Sighting) -> float:
         if not (self._profiled or service_of(sighting.caller) == "ssh"):
             return 0.0
-        if safety.is_spared(sighting):
+        if not holds_a_wrong_act(sighting.suspect.counts) or safety.sparing(sighting):
             return 0.0
         return 1.0 if safety.is_plain(sighting) else self._jury.vote(sighting.vector)
 
@@ -162,7 +166,7 @@ class Hive:
 
     def _protection(self, caller: int, time: float) -> str:
         source = source_in(caller)
-        if self._policy.protected.overlaps(source_network(source)):
+        if self._policy.protected.holds_source(source):
             return "the address is protected"
         lasts = LOGIN_EXCUSES_FOR if service_of(caller) == "ssh" else LOGIN_PROTECTS_FOR
         login = self._logins.get(source)
@@ -186,13 +190,16 @@ class Hive:
         else:
             trail.ban_length = self._policy.ban_length(previous)
             trail.until = time + trail.ban_length
-        yield replace(alarm, event="ban", until=trail.until)
+        yield alarm.as_ban(trail.until)
+
+    def _put_into_words(self, vector: Vector) -> str:
+        return explain(
+            self._jury.first_to_fire(vector) or self._guards.first_to_fire(vector), vector
+        )
 
     def _alarm(self, sighting: Sighting) -> Decision:
-        vector = sighting.vector
-        detector = self._jury.first_to_fire(vector) or self._guards.first_to_fire(vector)
         requests = tuple(map(printable, sighting.suspect.requests))
-        reason = f"{explain(detector, vector)} (last: {requests[-1]})"
+        reason = f"{self._explain(sighting.vector)} (last: {requests[-1]})"
         return Decision(
             "alarm",
             source_network(source_in(sighting.caller)),

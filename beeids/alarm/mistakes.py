@@ -9,7 +9,6 @@ from beeids.alarm.policy import Excuse
 from beeids.features.acts import ACTS, Act, Gravity
 from beeids.features.observer import Sighting
 from beeids.features.suspects import Suspect
-from beeids.features.vector import measure
 
 # `Suspect.seen` has a bit for each act, and then one for a refusal.
 _ANY_ACT = (1 << len(ACTS)) - 1
@@ -45,8 +44,7 @@ def discount(sighting: Sighting, excused: Mapping[int, Excuse]) -> Sighting | No
     left = [act for act in ACTS if round(counts.get(act.name, 0))]
     if not left or (latest_is_excused and not any(act.repeats for act in left)):
         return None
-    vector = measure(counts, sighting.scene)
-    return sighting._replace(vector=vector, suspect=replace(suspect, counts=counts))
+    return replace(sighting, suspect=replace(suspect, counts=counts))
 
 
 def _acts(bits: int) -> list[Act]:

@@ -16,10 +16,6 @@ OVERWHELMING_BLATANT = 3
 OVERWHELMING_PROBES = 10
 
 
-def is_spared(sighting: Sighting) -> bool:
-    return bool(sparing(sighting))
-
-
 def sparing(sighting: Sighting) -> str:
     """Say why the source may well be a visitor who slipped, or whose browser was used."""
     if sighting.scene.shows(Mark.SSH):
@@ -88,7 +84,7 @@ def honest_load(record: int) -> str:
 def is_overwhelming(sighting: Sighting) -> bool:
     """Enough to act on with no model at all."""
     suspect = sighting.suspect
-    if sighting.scene.use or sighting.scene.was_sent:
+    if "serious" not in suspect.counts or sighting.scene.use or sighting.scene.was_sent:
         return False
     probes = max(suspect.count("privileged_pages"), suspect.count("private_files"))
     return suspect.count("blatant") >= OVERWHELMING_BLATANT or probes >= OVERWHELMING_PROBES

@@ -42,7 +42,7 @@ class Casebook:
     def file(self, judgement: Judgement) -> None:
         sighting, suspect = judgement.sighting, judgement.sighting.suspect
         as_it_was = replace(suspect, counts=dict(suspect.counts), seen=dict(suspect.seen))
-        frozen = judgement._replace(sighting=sighting._replace(suspect=as_it_was))
+        frozen = judgement._replace(sighting=replace(sighting, suspect=as_it_was))
         self._judgements.pop((sighting.caller, False), None)
         self._judgements[sighting.caller, judgement.banned] = frozen
 

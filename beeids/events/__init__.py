@@ -144,14 +144,18 @@ class Request(NamedTuple):
 
     @staticmethod
     def parse(line: bytes) -> Request:
-        method, _, rest = line.decode(errors="backslashreplace").partition(" ")
-        if not (rest and _METHOD(method)):
-            return Request("", "", "", "")
-        target, _, protocol = rest.rpartition(" ")
-        if not (target and protocol.startswith("HTTP/")):
-            target, protocol = rest, ""
-        path, _, query = target.partition("?")
-        return Request(method, path, query, protocol)
+        return Request(*split_request(line))
+
+
+def split_request(line: bytes) -> tuple[str, str, str, str]:
+    method, _, rest = line.decode(errors="backslashreplace").partition(" ")
+    if not (rest and (method == "GET" or _METHOD(method))):
+        return "", "", "", ""
+    target, _, protocol = rest.rpartition(" ")
+    if not (target and protocol[:5] == "HTTP/"):
+        target, protocol = rest, ""
+    path, _, query = target.partition("?")
+    return method, path, query, protocol
 
 
 @dataclass(frozen=True, slots=True)
@@ -166,6 +170,10 @@ class Decision:
     requests: tuple[str, ...] = ()  # the latest ones that counted against the source
     agent: str = ""  # as the last of them gave it
     service: Service = "web"  # whose ports a ban covers
+
+    def as_ban(self, until: float) -> Decision:
+        told = self.reason, until, self.requests, self.agent
+        return Decision("ban", self.source, self.time, *told, self.service)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,8 @@
 """Who a client says it is. Any of it can be forged, so it never counts as an act."""
 
 import re
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import lru_cache
 from zlib import crc32
 
 import numpy as np
@@ -25,7 +26,8 @@ _PRODUCT = re.compile(r"(?:mozilla/\S*\s*)?\W*([a-z_ -]{0,40})")
 _REFERRER = re.compile(rb"https?://([^/?#]{1,255})(?<!:80)(?<!:443)/|android-app://([^/]{1,255})")
 
 
-class Agent(NamedTuple):
+@dataclass(slots=True)
+class Agent:
     marks: int
     text: str
     hash: int
@@ -38,18 +40,22 @@ def read_agent(text: bytes) -> Agent:
     agent = given.lower()
     if agent in ("", "-"):
         return Agent(Mark.NO_AGENT, "", 0, "-")
-    marks = Mark.CRAWLER * bool(vocabulary.CRAWLER.search(agent))
+    marks = Mark.CRAWLER * vocabulary.names_a_crawler(agent)
     if marks or not vocabulary.BROWSER.match(agent):
         product = _PRODUCT.match(agent)
         marks |= Mark.APP * (not agent.startswith("mozilla/"))
         return Agent(marks, given, crc32(text), product[1].strip() if product else "")
-    marks = Mark.BROWSER | Mark.APP * bool(vocabulary.EMBEDDING.search(agent))
-    for engine, releases in _RELEASES.items():
-        if version := _VERSIONS[engine].search(agent):
-            versions, years = zip(*releases, strict=True)
-            year = float(np.interp(int(version[1]), versions, years, right=np.inf))
-            return Agent(marks, given, crc32(text), version[0], year)
+    marks = Mark.BROWSER | Mark.APP * bool(vocabulary.EMBEDDING.search(agent, len(agent) - 64))
+    for engine, pattern in _VERSIONS.items():
+        if version := pattern.search(agent):
+            return Agent(marks, given, crc32(text), version[0], _year_of(engine, version[1]))
     return Agent(marks, given, crc32(text), "browser")
+
+
+@lru_cache(maxsize=4096)
+def _year_of(engine: str, version: str) -> float:
+    versions, years = zip(*_RELEASES[engine], strict=True)
+    return float(np.interp(int(version), versions, years, right=np.inf))
 
 
 def referring_site(referrer: bytes) -> str:

@@ -6,7 +6,7 @@ the order they were logged, which is why the result does not depend on how lines
 
 import heapq
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -41,12 +41,20 @@ class SshLogin(NamedTuple):
     time: float
 
 
-class Sighting(NamedTuple):
+@dataclass(slots=True)
+class Sighting:
+    """It is good until the observer goes on, and the suspect's counts change."""
+
     caller: int
     time: float
-    vector: Vector
     scene: Scene
     suspect: Suspect
+    _vector: Vector = field(default=(), init=False)
+
+    @property
+    def vector(self) -> Vector:
+        self._vector = self._vector or measure(self.suspect.counts, self.scene)
+        return self._vector
 
 
 Finding = Sighting | SshLogin | Flood | Notice
@@ -64,7 +72,7 @@ class Observer:
         self._marker = Marker(profile)
         self._memory = memory
         self._records = Records(memory)
-        self._suspects = memory.table("suspects", Suspect, CAPACITY)
+        self._suspects = memory.table("suspects", Suspect, CAPACITY, Suspect.is_thin)
         self._held = memory.table("held", Scene, CAPACITY)
         self._caught = memory.table("caught", float, CAPACITY)
         self._deadlines = self._deadlines_of_held()
@@ -114,7 +122,7 @@ class Observer:
             if scene and scene.time + HOLD_SECONDS == deadline:
                 self._held.drop(caller)
                 if suspect := self._suspects.get(caller):
-                    yield Sighting(caller, deadline, measure(suspect.counts, scene), scene, suspect)
+                    yield Sighting(caller, deadline, scene, suspect)
 
     def _deadlines_of_held(self) -> list[tuple[float, int]]:
         held = self._held.entries.items()
@@ -146,7 +154,7 @@ class Observer:
             column[rows].tolist() for column in (batch.time, acts, marks, after, batch.status)
         ]
         texts = [c.take(rows).tolist() for c in (signals.route, batch.request, signals.agent)]
-        deeds = map(Deed._make, zip(*numbers, *texts, strict=True))
+        deeds = map(Deed, *numbers, *texts)
         steps = zip(rows.tolist(), sources.take(rows).tolist(), clock, deeds, strict=True)
         for row, source, now, deed in steps:
             if self._deadlines and self._deadlines[0][0] < now:
@@ -160,7 +168,7 @@ class Observer:
     def _follow(self, source: int, deed: Deed) -> Finding | None:
         caller = source
         if deed.marks & Mark.SSH:
-            caller, deed = caller_of(source, "ssh"), deed._replace(record=0)
+            caller, deed = caller_of(source, "ssh"), replace(deed, record=0)
             if deed.marks & Mark.SSH_SUCCESS:
                 self.forget(caller)
                 return SshLogin(source, deed.time)
@@ -180,7 +188,7 @@ class Observer:
             suspect.reconsider(deed, self.reputations)
             self._suspects.put(caller, suspect)
         else:
-            self.reputations.count(family_key(deed.agent), Standing.ORDINARY)
+            self.reputations.count([family_key(deed.agent)], Standing.ORDINARY)
 
     def _witness(self, caller: int, deed: Deed) -> Sighting | None:
         suspect = self._suspects.get(caller) or Suspect(deed.time)
@@ -188,15 +196,15 @@ class Observer:
         self._suspects.put(caller, suspect)
         if not scene:
             return None
-        caught = self._caught.get(on_the_other_service(caller))
-        scene.caught_elsewhere = caught is not None and deed.time - caught < CAUGHT_FOR
+        if (caught := self._caught.get(on_the_other_service(caller))) is not None:
+            scene.caught_elsewhere = deed.time - caught < CAUGHT_FOR
         if suspect.is_evident:
             self._caught.put(caller, deed.time)
         if _may_be_a_slip(suspect, scene):
             self._hold(caller, scene)
             return None
         self._held.drop(caller)
-        return Sighting(caller, deed.time, measure(suspect.counts, scene), scene, suspect)
+        return Sighting(caller, deed.time, scene, suspect)
 
     def _hold(self, caller: int, scene: Scene) -> None:
         if held := self._held.get(caller):
@@ -208,20 +216,27 @@ class Observer:
 
 def _may_be_a_slip(suspect: Suspect, scene: Scene) -> bool:
     """Whether the next moments could still show the source to be a visitor."""
-    if scene.shows(Mark.SSH) or suspect.count("slight") > MOST_HELD:
+    marks = scene.marks
+    if marks & Mark.SSH or suspect.count("slight") > MOST_HELD:
         return False
-    from_a_page = scene.shows(Mark.OWN_REFERRER | Mark.FOREIGN_REFERRER | Mark.REFERRERS_HIDDEN)
-    taken = scene.shows(Mark.WORKED | Mark.TAKES_FORMS) and not scene.shows(Mark.LOGIN)
-    if scene.shows(Mark.WRITE) and not (from_a_page or taken):
-        return False
+    if marks & Mark.WRITE:
+        from_a_page = marks & (Mark.OWN_REFERRER | Mark.FOREIGN_REFERRER | Mark.REFERRERS_HIDDEN)
+        taken = marks & (Mark.WORKED | Mark.TAKES_FORMS) and not marks & Mark.LOGIN
+        if not (from_a_page or taken):
+            return False
+    browser = bool(marks & Mark.BROWSER)
     if suspect.count("blatant"):
-        return scene.shows(Mark.BROWSER) and scene.shows(Mark.WORKED)
-    notorious = scene.known_probe >= 3 or scene.campaign >= 10
-    notorious |= scene.shows(Mark.PRIVILEGED) and scene.shows(Mark.FOREIGN_EXTENSION)
+        return browser and bool(marks & Mark.WORKED)
     # People do type /admin into an old browser, but not the names of scripts.
-    typed = scene.shows(Mark.BROWSER) and not scene.shows(Mark.SCRIPT | Mark.FOREIGN_EXTENSION)
+    typed = browser and not marks & (Mark.SCRIPT | Mark.FOREIGN_EXTENSION)
     # A redirect from an old script may lead on to the site.
-    answered = scene.shows(Mark.REFUSED | Mark.PRIVILEGED) or not scene.shows(Mark.BROWSER)
-    if notorious and answered and not typed and (scene.oddness >= 2 or scene.browser_age >= 2):
+    answered = marks & (Mark.REFUSED | Mark.PRIVILEGED) or not browser
+    if answered and not typed and _is_notorious(scene):
         return False
-    return scene.shows(Mark.BROWSER) or not scene.shows(Mark.REFUSED)
+    return browser or not marks & Mark.REFUSED
+
+
+def _is_notorious(scene: Scene) -> bool:
+    foreign_panel = scene.marks & Mark.PRIVILEGED and scene.marks & Mark.FOREIGN_EXTENSION
+    probe = foreign_panel or scene.known_probe >= 3 or scene.campaign >= 10
+    return bool(probe) and (scene.browser_age >= 2 or scene.oddness >= 2)

@@ -2,11 +2,12 @@
 
 import string
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from urllib.parse import unquote
 
 from beeids.features import vocabulary
+from beeids.features.targets import unescaped
 
 FEWEST_SAMPLES = 20
 MOST_NAMES = 50
@@ -75,8 +76,13 @@ def _shape(values: Counter[str]) -> Shape | None:
     )
 
 
-def _parameters(query: str) -> list[tuple[str, str]]:
-    pairs = [pair.partition("=") for pair in query.replace("+", " ").split("&") if pair]
-    return [
-        (name, unquote(value, "latin-1") if "%" in value else value) for name, _, value in pairs
-    ]
+def _parameters(query: str) -> Iterator[tuple[str, str]]:
+    for pair in filter(None, query.replace("+", " ").split("&")):
+        name, _, value = pair.partition("=")
+        yield name, _unquoted(value) if "%" in value else value
+
+
+def _unquoted(value: str) -> str:
+    if value.isascii():
+        return unescaped(value.encode()).decode("latin-1")
+    return unquote(value, "latin-1")

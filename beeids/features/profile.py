@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import PlainSerializer
 
-from beeids.cache import Cache
 from beeids.features import vocabulary
 from beeids.features.marks import Mark
 from beeids.features.parameters import Shapes, is_odd
@@ -22,6 +21,7 @@ Tally = tuple[int, int, int]
 
 ANY_HOST = ""
 
+_KNOWN_PLACE = Mark.KNOWN_SECTION | Mark.KNOWN_LEAF
 _NO_CRAWLER_SEEKS = Mark.PRIVILEGED | Mark.PRIVATE_FILE | Mark.HIDDEN | Mark.ABSOLUTE
 
 
@@ -54,22 +54,27 @@ class Site:
         return self.methods | vocabulary.EVERYDAY_METHODS
 
     @cached_property
-    def _route_marks(self) -> Cache[str, int]:
-        return Cache(self._mark_route)
-
-    def _mark_route(self, route: str) -> int:
-        return (
-            Mark.KNOWN_ROUTE * (route in self.routes)
-            | Mark.KNOWN_SECTION * (section_of(route) in self.sections)
-            | Mark.KNOWN_LEAF * (leaf_of(route) in self.leaves)
+    def _listed_routes(self) -> dict[str, int]:
+        return {
+            route: Mark.KNOWN_ROUTE * (route in self.routes)
             | Mark.TAKES_WRITES * (route in self.written)
             | Mark.TAKES_FORMS * (route in self.forms)
             | Mark.IS_PAGE * (route in self.login_pages)
-            | Mark.REFERRERS_HIDDEN * self.hides_referrers
-        )
+            for route in self.routes | self.written | self.forms | self.login_pages
+        }
 
     def marks(self, target: Target) -> int:
-        marks = target.marks | self._route_marks[target.route]
+        route = target.route
+        marks = target.marks | self._listed_routes.get(route, 0)
+        if marks & Mark.KNOWN_ROUTE:
+            marks |= _KNOWN_PLACE
+        else:
+            if section_of(route) in self.sections:
+                marks |= Mark.KNOWN_SECTION
+            if leaf_of(route) in self.leaves:
+                marks |= Mark.KNOWN_LEAF
+        if self.hides_referrers:
+            marks |= Mark.REFERRERS_HIDDEN
         if self.old_protocol:
             marks &= ~Mark.OLD_PROTOCOL
         if self.logs_no_agents and marks & Mark.READ and not marks & _NO_CRAWLER_SEEKS:
@@ -78,7 +83,7 @@ class Site:
             marks |= Mark.FOREIGN_EXTENSION
         if target.method not in self._all_methods:
             marks |= Mark.FOREIGN_METHOD
-        shapes = self.parameters.get(target.route) if target.query else None
+        shapes = self.parameters.get(route) if target.query else None
         if shapes is not None and is_odd(target.query, shapes):
             marks |= Mark.ODD_PARAMETER
         return marks

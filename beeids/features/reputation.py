@@ -19,9 +19,22 @@ class Standing(IntEnum):
     INTRUDER = 2
 
 
+_NOBODY = (0, 0, 0)
+_ONE = ((1, 0, 0), (0, 1, 0), (0, 0, 1))  # by standing
+
+
 def is_vouched_for(tally: Tally) -> bool:
     """A share, not a single word, so that one patient attacker cannot clear a probe's name."""
-    return 0 < sum(tally) <= 4 * tally[Standing.ORDINARY]
+    ordinary, strangers, intruders = tally
+    return ordinary > 0 and strangers + intruders <= 3 * ordinary
+
+
+def without(tally: Tally, standing: Standing) -> Tally:
+    """The tally with one client fewer, if it has any of that standing."""
+    if not tally[standing]:
+        return tally
+    ordinary, strangers, intruders = _ONE[standing]
+    return tally[0] - ordinary, tally[1] - strangers, tally[2] - intruders
 
 
 class Reputations:
@@ -30,20 +43,22 @@ class Reputations:
         self._live = memory.table("reputations", tuple[int, int, int], CAPACITY)
 
     def of(self, key: str) -> Tally:
-        return self._live.get(key) or self._learned.get(key, (0, 0, 0))
+        return self._live.get(key) or self._learned.get(key, _NOBODY)
 
     def is_learned_probe(self, key: str) -> bool:
-        tally = self._learned.get(key, (0, 0, 0))
+        tally = self._learned.get(key, _NOBODY)
         return tally[Standing.INTRUDER] > 0 and not is_vouched_for(tally)
 
-    def count(self, key: str, standing: Standing, instead_of: Standing | None = None) -> None:
-        tally = list(self.of(key))
-        if sum(tally) >= HALVED_AT:
-            tally = [clients // 2 for clients in tally]
-        tally[standing] += 1
-        if instead_of is not None and tally[instead_of]:
-            tally[instead_of] -= 1
-        self._live.put(key, (tally[0], tally[1], tally[2]))
+    def count(
+        self, keys: list[str], standing: Standing, instead_of: Standing | None = None
+    ) -> None:
+        one = _ONE[standing]
+        for key in keys:
+            ordinary, strangers, intruders = self.of(key)
+            if ordinary + strangers + intruders >= HALVED_AT:
+                ordinary, strangers, intruders = ordinary // 2, strangers // 2, intruders // 2
+            tally = ordinary + one[0], strangers + one[1], intruders + one[2]
+            self._live.put(key, tally if instead_of is None else without(tally, instead_of))
 
     def learned(self) -> dict[str, Tally]:
         return self._learned | self._live.entries

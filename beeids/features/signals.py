@@ -48,8 +48,8 @@ class Marker:
 
     def mark(self, batch: Batch) -> Signals:
         site = batch.host.numbers(self._site_of.__getitem__, np.intp)
-        requests, catch_all = self._read_requests(batch, site)
-        agents = batch.agent.map(self._agents.__getitem__)
+        requests = self._read_requests(batch, site)
+        agents = Column(batch.agent.ids, self._agents.of_all(batch.agent.values))
         marks = requests.numbers(itemgetter(0), np.int64)
         marks |= agents.numbers(attrgetter("marks"), np.int64)
         marks |= batch.referrer.numbers(self._referrers.__getitem__, np.int64)
@@ -59,7 +59,7 @@ class Marker:
         # The catch-all page changes size with each release, so there a new route must also belong.
         belongs = having(marks, Mark.KNOWN_SECTION | Mark.KNOWN_LEAF | Mark.OWN_REFERRER)
         answers_anything = np.array([bool(site.catch_all_sizes) for site in self._sites])[site]
-        real = ~catch_all & (belongs | ~answers_anything)
+        real = ~self._got_catch_all(batch, site) & (belongs | ~answers_anything)
         real |= having(marks, Mark.KNOWN_ROUTE | Mark.FRONT_PAGE) | (batch.status != 200)
         marks |= Mark.WORKED * (is_answered(batch.status) & real)
         marks |= Mark.REFUSED * is_refused(batch.status)
@@ -71,21 +71,25 @@ class Marker:
             agents,
         )
 
-    def _read_requests(
-        self, batch: Batch, site: NDArray[np.intp]
-    ) -> tuple[Column[tuple[int, str, int]], Rows]:
-        """Read each request against its own host, and say which got that host's catch-all."""
+    def _read_requests(self, batch: Batch, site: NDArray[np.intp]) -> Column[tuple[int, str, int]]:
+        """Read each request against its own host."""
+        if not site.any():
+            return Column(batch.request.ids, self._requests[0].of_all(batch.request.values))
         ids = np.empty(len(batch), np.intp)
         values: list[tuple[int, str, int]] = []
-        catch_all = np.zeros(len(batch), bool)
         for index in np.flatnonzero(np.bincount(site)).tolist():
             rows = np.flatnonzero(site == index)
             requests = batch.request.take(rows).compacted()
             ids[rows] = requests.ids + len(values)
-            values += map(self._requests[index].__getitem__, requests.values)
+            values += self._requests[index].of_all(requests.values)
+        return Column(ids, values)
+
+    def _got_catch_all(self, batch: Batch, site: NDArray[np.intp]) -> Rows:
+        catch_all = np.zeros(len(batch), bool)
+        for index in np.flatnonzero(np.bincount(site)).tolist():
             if sizes := self._sites[index].catch_all_sizes:
-                catch_all[rows] = np.isin(size_class(batch.size[rows]), sizes)
-        return Column(ids, values), catch_all
+                catch_all |= (site == index) & np.isin(size_class(batch.size), sizes)
+        return catch_all
 
     def _site_index(self, host: bytes) -> int:
         name = site_name(host.decode(errors="replace"))

@@ -1,7 +1,7 @@
 """The evidence against each source: its wrong acts, counted once each and fading with time."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import lru_cache
 from zlib import crc32
 
 from beeids.features import records
@@ -9,7 +9,7 @@ from beeids.features.acts import ACTS, Gravity
 from beeids.features.agents import Agent
 from beeids.features.marks import Mark
 from beeids.features.profile import Tally
-from beeids.features.reputation import Reputations, Standing, is_vouched_for
+from beeids.features.reputation import Reputations, Standing, is_vouched_for, without
 from beeids.features.scene import Scene
 from beeids.features.targets import section_of
 
@@ -40,7 +40,8 @@ _TOTALS = {
 _WRONG_ON_A_DEAD_LINK = _TOTALS["blatant"] | 1 << _NAMES.index("failed_logins")
 
 
-class Deed(NamedTuple):
+@dataclass(slots=True)
+class Deed:
     """One request that is a wrong act, or a crawler's miss."""
 
     time: float
@@ -67,11 +68,14 @@ class Suspect:
 
     @property
     def is_evident(self) -> bool:
-        return (
-            self.count("blatant") >= 1
-            or self.count("serious") >= 3
-            or self.count("ssh_failures") >= 10
-        )
+        if "serious" in self.counts:
+            return self.count("blatant") >= 1 or self.count("serious") >= 3
+        return "ssh_failures" in self.counts and self.count("ssh_failures") >= 10
+
+    def is_thin(self) -> bool:
+        """One slight act, as any visitor commits."""
+        counts = self.counts
+        return len(self.seen) < 2 and "serious" not in counts and "ssh_failures" not in counts
 
     def witness(self, deed: Deed, reputations: Reputations) -> Scene | None:
         """Take in a deed, and return its scene if it is new evidence.
@@ -90,8 +94,12 @@ class Suspect:
             del self.seen[next(iter(self.seen))]
 
         keys = _reputation_keys(deed)
-        route, section, agent, family = (self._others(key, reputations) for key in keys[:4])
-        site = self._others("strays", reputations)
+        asked = [*keys[:4], "strays"]
+        route, section, agent, family, site = (
+            [self._others(key, reputations) for key in asked]
+            if self.tallied
+            else map(reputations.of, asked)
+        )
         # No number of visitors can make a dead link of a login page or of a known probe.
         if marks & Mark.LOGIN and marks & Mark.KNOWN_ROUTE:
             route = 0, route[1], route[2]
@@ -113,13 +121,7 @@ class Suspect:
 
     def _charge(self, deed: Deed, new: int, counted: int) -> None:
         self._fade(deed.time)
-        names = [name for place, name in enumerate(_NAMES) if new >> place & 1]
-        names += [
-            name
-            for name, kinds in _TOTALS.items()
-            if new & kinds and (new & kinds & _REPEATING or not counted & kinds)
-        ]
-        for name in names:
+        for name in _counts_raised(new, counted):
             self.counts[name] = self.counts.get(name, 0.0) + 1
         line = deed.line.rpartition(b" HTTP/")[0] or deed.line
         text = line[:LONGEST_KEPT].decode(errors="backslashreplace")
@@ -133,15 +135,15 @@ class Suspect:
                 self.counts[name] = count * 0.5 ** (elapsed / _HALF_LIVES.get(name, _SLOWEST))
 
     def _join(self, keys: list[str], reputations: Reputations) -> None:
-        for key in filter(None, keys):
-            if key not in self.tallied and len(self.tallied) < MOST_TALLIED:
-                self.tallied.append(key)
-                reputations.count(key, self.standing)
+        new = [key for key in keys if key and key not in self.tallied]
+        del new[MOST_TALLIED - len(self.tallied) :]
+        self.tallied += new
+        reputations.count(new, self.standing)
 
     def reconsider(self, deed: Deed, reputations: Reputations) -> None:
         """Judge the source without the detectors, so that one wrong ban cannot breed others."""
-        use = (deed.record & records.USE).bit_count()
         if self.is_evident:
+            use = (deed.record & records.USE).bit_count()
             standing = Standing.STRANGER if use >= 3 else Standing.INTRUDER
         elif deed.marks & Mark.OLD_PROTOCOL and deed.marks & Mark.WRITE:
             standing = Standing.STRANGER  # a spam tool reads pages too
@@ -152,16 +154,22 @@ class Suspect:
         else:
             standing = Standing.STRANGER
         if standing != self.standing:
-            for key in self.tallied:
-                reputations.count(key, standing, instead_of=self.standing)
+            reputations.count(self.tallied, standing, instead_of=self.standing)
             self.standing = standing
 
     def _others(self, key: str, reputations: Reputations) -> Tally:
         """A reputation, less this source's own part in it."""
-        tally = list(reputations.of(key))
-        if key in self.tallied and tally[self.standing]:
-            tally[self.standing] -= 1
-        return tally[0], tally[1], tally[2]
+        tally = reputations.of(key)
+        return without(tally, self.standing) if key in self.tallied else tally
+
+
+@lru_cache(maxsize=1024)
+def _counts_raised(new: int, counted: int) -> list[str]:
+    return [name for place, name in enumerate(_NAMES) if new >> place & 1] + [
+        name
+        for name, kinds in _TOTALS.items()
+        if new & kinds and (new & kinds & _REPEATING or not counted & kinds)
+    ]
 
 
 def _reputation_keys(deed: Deed) -> list[str]:

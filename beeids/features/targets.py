@@ -1,11 +1,11 @@
 """What a request asks for, before anything is known about the site."""
 
 import re
-from typing import NamedTuple
-from urllib.parse import unquote_to_bytes
+from binascii import a2b_qp
+from dataclasses import dataclass
 
 from beeids.cache import Cache
-from beeids.events import Request
+from beeids.events import split_request
 from beeids.features import vocabulary
 from beeids.features.marks import Mark
 
@@ -13,8 +13,11 @@ LONGEST_ROUTE = 200
 
 _ABSOLUTE = re.compile(r"[a-zA-Z]{2,8}://([^/]*)(.*)")
 _IDENTIFIER = re.compile(r"(?<![a-z0-9])(?=[a-f-]{0,36}\d)[0-9a-f-]{8,}(?![a-z0-9])|\d+")
-_PLAIN = re.compile(r"[\w/.=&,-]*", re.ASCII)
+_NUMBER, _LONG_NUMBER = re.compile(r"\d+"), re.compile(r"[0-9a-f-][0-9a-f-]{7}")
+_is_plain = re.compile(r"[\w/.=&,-]*+", re.ASCII).fullmatch
+_names_exploit = vocabulary.EXPLOIT_NAMES.search
 _ONE_DIGIT = bytes.maketrans(b"123456789", b"0" * 9)
+_ESCAPE = re.compile(rb"%(?=[0-9a-fA-F]{2})")
 _SLASHES = re.compile(r"//+")
 _HIDDEN = re.compile(r"/\.(?!well-known(?:/|$))[a-z_]")
 # Titles, dates and other languages: the names that people give to content.
@@ -35,7 +38,8 @@ _METHOD_MARKS = {
 }
 
 
-class Target(NamedTuple):
+@dataclass(slots=True)
+class Target:
     marks: int
     route: str  # the decoded path in lower case, with each number or identifier as #
     method: str = ""
@@ -61,48 +65,54 @@ def site_name(authority: str) -> str:
 
 
 def read_target(line: bytes) -> Target:
-    method, path, query, protocol = Request.parse(line)
+    method, path, query, protocol = split_request(line)
     if not method:
         exploit = not line.startswith(b"\\") and _QUERY_IS_EXPLOIT[line[:80].decode("latin-1")]
         return Target(Mark.MALFORMED * (len(line) > 1) | Mark.EXPLOIT_PATH * exploit, "")
-    marks = _METHOD_MARKS.get(method, 0) | Mark.OLD_PROTOCOL * (protocol == "HTTP/1.0")
+    marks = _METHOD_MARKS.get(method, 0)
+    if protocol == "HTTP/1.0":
+        marks |= Mark.OLD_PROTOCOL
     authority = ""
     if method == "CONNECT":
         authority, path = site_name(path), "/"
-    elif not path.startswith("/") and (absolute := _ABSOLUTE.match(path)):
+    elif path[:1] != "/" and (absolute := _ABSOLUTE.match(path)):
         authority, path = site_name(absolute[1]), absolute[2]
         # HAProxy spells every HTTP/2 and HTTP/3 request this way.
         marks |= Mark.ABSOLUTE * (not protocol.startswith(("HTTP/2", "HTTP/3")))
-    path_marks, route, extension = _PATHS[_alike(path)]
-    if query and _QUERY_IS_EXPLOIT[_alike(query)]:
+    if _is_plain(path):
+        # It reads the same whatever its digits, so one reading serves many requests.
+        path = path.encode().translate(_ONE_DIGIT).decode()
+    path_marks, route, extension = _PATHS[path]
+    if query and (_names_exploit(query.lower()) if _is_plain(query) else _QUERY_IS_EXPLOIT[query]):
         marks |= Mark.EXPLOIT_QUERY
     return Target(marks | path_marks, route, method, extension, query, authority)
 
 
-def _alike(text: str) -> str:
-    """Plain text reads the same whatever its digits, so one reading serves many requests."""
-    return text.encode().translate(_ONE_DIGIT).decode() if _PLAIN.fullmatch(text) else text
+def unescaped(text: bytes) -> bytes:
+    """Undo percent-encoding, in a fifth of the time that urllib takes."""
+    if b"%" not in text:
+        return text
+    # Quoted-printable is the same but for its sign, and has a decoder in C.
+    return a2b_qp(_ESCAPE.sub(b"=", text.replace(b"=", b"=3D")))
 
 
 def _decode(text: str) -> str:
     """Undo the log's escapes and two rounds of percent-encoding, which exploits hide behind."""
     if "%" not in text and "\\" not in text:
         return text.lower()
-    raw = unquote_to_bytes(unquote_to_bytes(text.replace("\\x", "%")))
+    raw = unescaped(unescaped(text.replace("\\x", "%").encode()))
     return raw.decode(errors="replace").lower()
 
 
 def _is_exploit(text: str) -> bool:
-    text = text.replace("+", " ")
-    return bool(
-        vocabulary.EXPLOIT_NAMES.search(text)
-        or (vocabulary.SYNTAX.search(text) and vocabulary.EXPLOIT_SYNTAX.search(text))
-    )
+    return vocabulary.is_exploit(text.replace("+", " "))
 
 
 def _read_path(path: str) -> tuple[int, str, str]:
     path = _decode(path)
-    route = _IDENTIFIER.sub("#", _SLASHES.sub("/", path))[:LONGEST_ROUTE].rstrip("/") or "/"
+    route = _SLASHES.sub("/", path) if "//" in path else path
+    route = (_IDENTIFIER if _LONG_NUMBER.search(route) else _NUMBER).sub("#", route)
+    route = route[:LONGEST_ROUTE].rstrip("/") or "/"
     _, dot, extension = route.rpartition("/")[2].rpartition(".")
     extension = extension if dot else ""
     marks = _EXTENSION_MARKS.get(extension, 0) | _route_marks(route)
@@ -117,15 +127,16 @@ def _read_path(path: str) -> tuple[int, str, str]:
 def _route_marks(route: str) -> int:
     if route == "/":
         return Mark.FRONT_PAGE
-    if _HIDDEN.search(route):
+    dotted, leaf = "/." in route, route.rfind("/")
+    if dotted and _HIDDEN.search(route):
         return Mark.HIDDEN
-    if vocabulary.UNPROMPTED.search(route):
+    if vocabulary.UNPROMPTED.search(route, 0 if dotted else leaf):
         return Mark.UNPROMPTED
     marks = Mark.PRIVATE_FILE * route.endswith("~")
     marks |= Mark.GUESSABLE * (route in vocabulary.GUESSABLE)
     if _WORDY.search(route):
         return marks | Mark.CONTENT
-    if vocabulary.LOGIN.search(route):
+    if vocabulary.LOGIN.search(route, route.rfind("/", 0, leaf)):
         return marks | Mark.LOGIN | Mark.PRIVILEGED | Mark.RPC * ("rpc" in route)
     return marks | Mark.PRIVILEGED * bool(vocabulary.PRIVILEGED.search(route.removesuffix(".php")))
 

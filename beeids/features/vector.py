@@ -7,6 +7,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum
+from math import inf
 
 from beeids.events import Service
 from beeids.features.acts import ACTS
@@ -181,13 +182,24 @@ PLACES = {feature.name: place for place, feature in enumerate(FEATURES)}
 _MEASURES = [(place, feature.measure) for place, feature in enumerate(FEATURES) if feature.measure]
 
 
-def measure(counts: Mapping[str, float], scene: Scene) -> Vector:
-    vector = [0] * len(FEATURES)
+_FEWEST = {feature.name: feature.fewest for feature in FEATURES if feature.role is Role.ACT}
+_NOTHING = [0] * len(FEATURES)
+
+
+def holds_a_wrong_act(counts: Mapping[str, float]) -> bool:
+    """Without one no detector fires, and there is no need to measure the rest."""
+    return any(round(count) >= _FEWEST.get(name, inf) for name, count in counts.items())
+
+
+def measure(counts: Mapping[str, float], scene: Scene | None) -> Vector:
+    """With no scene, only the counts are filled in."""
+    vector = _NOTHING.copy()
     for name, count in counts.items():
         if name in PLACES:
             vector[PLACES[name]] = round(count)
-    for place, measured in _MEASURES:
-        vector[place] = int(measured(scene))
+    if scene:
+        for place, measured in _MEASURES:
+            vector[place] = int(measured(scene))
     return tuple(vector)
 
 

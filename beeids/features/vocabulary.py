@@ -15,6 +15,11 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
+def _call_of(names: str) -> str:
+    """A pattern that starts at the bracket, so that the search can skip to the next one."""
+    return r"\((?:" + "|".join(rf"(?<=\b{name}\()" for name in names.split()) + ")"
+
+
 _COMMANDS = "wget|curl|chmod|busybox|tftp|uname|whoami|nslookup|powershell|md5sum"
 
 # Files outside the web root, and the inner names of languages. Each pattern starts at a rare
@@ -29,31 +34,48 @@ EXPLOIT_NAMES = _any_of(
 )
 
 # Each pattern below needs one of these, and most text has none.
-SYNTAX = re.compile(r"[\x00-\x20\\;|`(<$\[{']|://")
-EXPLOIT_SYNTAX = _any_of(
-    r"\x00|\\windows\\",
-    # Shell commands.
-    rf"[;|`&(]\s{{0,3}}(?:{_COMMANDS})(?:\s|[;|`)]|$)",
-    r"[;|`]\s{0,3}(?:cd|rm|cat|echo|sh|bash|nc|ping|sleep|ls)\s{1,3}[-/\d]",
-    r"=(?:wget|curl)\s{1,3}(?:-|http)",
-    r"\$\{(?:ifs|jndi|env|\$|@|\(|#)",
-    # Code for the server's language.
-    r"<\?(?:php|=)",
-    r"\b(?:php|expect|phar|gopher|dict)://",
-    r"\b(?:eval|assert|system|exec|die)\([\"'$\d]|\b(?:passthru|md5|phpinfo|var_dump)\(",
-    r"base64_decode\(|\[#\w{1,20}\]|%\{[(#]",
-    r"<!--\s?#(?:exec|include)",
-    # SQL.
-    r"\bunion(?:\s|/\*.{0,8}\*/){1,4}(?:all\s{1,3})?select\b",
-    r"['\")\d]\s{0,3}\b(?:or|and)\s{1,3}['\"(]{0,2}\w{1,8}['\"]?\s?=\s?['\"(]{0,2}\d",
-    r"'\s{0,3}(?:or|and)\s{0,3}'\w{0,8}'\s?=\s?'",
-    r"\b(?:sleep|benchmark|pg_sleep|extractvalue|updatexml)\(",
-    r"waitfor\s{1,3}delay|;\s{0,3}drop\s{1,3}table",
-    # Markup and headers for another visitor's browser.
-    r"<script[\s>]|<(?:img|svg|iframe|body)\b[^<>]{0,60}\bon\w{3,12}\s?=",
-    r"\b(?:alert|prompt)\(",
-    r"[\r\n]set-cookie:",
-)
+_SYNTAX = re.compile(r"[\x00-\x20\\;|`(<$\[{']|://")
+# Each comes after some text that it cannot match without, which is far quicker to look for.
+_EXPLOIT_SYNTAX = [
+    (needle, re.compile(pattern).search)
+    for needle, pattern in [
+        ("\0", r"\x00"),
+        ("\\", r"\\windows\\"),
+        # Shell commands.
+        ("", rf"[;|`&(]\s{{0,3}}(?:{_COMMANDS})(?:\s|[;|`)]|$)"),
+        ("", r"[;|`]\s{0,3}(?:cd|rm|cat|echo|sh|bash|nc|ping|sleep|ls)\s{1,3}[-/\d]"),
+        ("=", r"=(?:wget|curl)\s{1,3}(?:-|http)"),
+        ("${", r"\$\{(?:ifs|jndi|env|\$|@|\(|#)"),
+        # Code for the server's language.
+        ("<", r"<\?(?:php|=)|<!--\s?#(?:exec|include)"),
+        ("://", r"\b(?:php|expect|phar|gopher|dict)://"),
+        ("(", rf"{_call_of('eval assert system exec die')}[\"'$\d]"),
+        ("(", _call_of("passthru md5 phpinfo var_dump")),
+        ("base64", r"base64_decode\("),
+        ("[#", r"\[#\w{1,20}\]"),
+        ("%{", r"%\{[(#]"),
+        # SQL.
+        ("union", r"\bunion(?:\s|/\*.{0,8}\*/){1,4}(?:all\s{1,3})?select\b"),
+        ("=", r"['\")\d]\s{0,3}\b(?:or|and)\s{1,3}['\"(]{0,2}\w{1,8}['\"]?\s?=\s?['\"(]{0,2}\d"),
+        ("'", r"'\s{0,3}(?:or|and)\s{0,3}'\w{0,8}'\s?=\s?'"),
+        ("(", _call_of("sleep benchmark pg_sleep extractvalue updatexml")),
+        ("waitfor", r"waitfor\s{1,3}delay"),
+        ("drop", r";\s{0,3}drop\s{1,3}table"),
+        # Markup and headers for another visitor's browser.
+        ("<", r"<script[\s>]|<(?:img|svg|iframe|body)\b[^<>]{0,60}\bon\w{3,12}\s?="),
+        ("t(", _call_of("alert prompt")),
+        ("set-cookie", r"[\r\n]set-cookie:"),
+    ]
+]
+
+
+def is_exploit(text: str) -> bool:
+    if EXPLOIT_NAMES.search(text):
+        return True
+    if not _SYNTAX.search(text):
+        return False
+    return any(needle in text and search(text) for needle, search in _EXPLOIT_SYNTAX)
+
 
 # Fetched by browsers, crawlers, monitors and mail clients without any link to follow.
 UNPROMPTED = _any_of(
@@ -85,15 +107,24 @@ PRIVILEGED = _any_of(
 # Added to links by whoever shares them, so they say nothing about the route.
 TRACKING = re.compile(r"utm_|mc_|_ga|_hs|[a-z]{1,4}clid$|[gw]braid$|srsltid$|igshid$|ref$")
 
-CRAWLER = re.compile(
-    r"bot\b|bot[/_-]|crawl|spider|slurp|preview|fetch|feed|monitor|uptime|archiv|check|valid"
-    r"|https?://|www\.|\w@\w"
+_CRAWLER_WORDS = _words(
+    "crawl spider slurp preview fetch feed monitor uptime archiv check valid http:// https:// www."
 )
+_BOT, _MAIL_ADDRESS = re.compile(r"bot(?:\b|_)"), re.compile(r"@\w(?<=\w@\w)")
+
+
+def names_a_crawler(agent: str) -> bool:
+    """Looking for each word alone is several times quicker than one pattern for all."""
+    return any(map(agent.__contains__, _CRAWLER_WORDS)) or bool(
+        _BOT.search(agent) or _MAIL_ADDRESS.search(agent)
+    )
+
+
 # A browser's agent ends in one of its own words, and an app that embeds one adds its name.
 EMBEDDING = re.compile(
     r" (?!safari|firefox|edg|opr|gecko|mobile|chrome|version|presto)[a-z-]{2,30}/\S{1,30}$"
 )
-BROWSER = re.compile(r"(?:mozilla|opera)/.{0,200}(?:applewebkit|gecko|trident|msie|presto)")
+BROWSER = re.compile(r"(?:mozilla|opera)/.{0,200}?(?:applewebkit|gecko|trident|msie|presto)")
 
 SCRIPTS = _words("php php# phtml asp aspx ashx asmx axd jsp jspx do action cgi pl cfm")
 ARCHIVES = _words("zip rar tar gz tgz bz# xz #z war jar")

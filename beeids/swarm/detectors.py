@@ -28,7 +28,7 @@ class Jury:
             self._swarms.append((1 << len(swarm)) - 1 << first)
             first += len(swarm)
         self._satisfied = list(map(self._satisfied_by_value, features))
-        self._firing = lru_cache(maxsize=1024)(self._match)
+        self.vote = lru_cache(maxsize=1024)(self._share_that_sting)
 
     def _satisfied_by_value(self, feature: Feature) -> list[int]:
         name, masks = feature.name, [-1] * (_HIGHEST + 1)
@@ -44,14 +44,13 @@ class Jury:
             firing &= masks[value if value < _HIGHEST else _HIGHEST]
         return firing
 
-    def vote(self, vector: Vector) -> float:
-        """Return the share of the swarms that sting."""
-        firing = self._firing(vector)
+    def _share_that_sting(self, vector: Vector) -> float:
+        firing = self._match(vector)
         return sum(bool(firing & swarm) for swarm in self._swarms) / max(1, len(self._swarms))
 
     def first_to_fire(self, vector: Vector) -> Detector:
         """Return a detector that fires, or an empty one. Swarms list their broadest first."""
-        firing = self._firing(vector)
+        firing = self._match(vector)
         return self._detectors[(firing & -firing).bit_length() - 1] if firing else {}
 
 

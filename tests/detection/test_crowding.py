@@ -1,0 +1,51 @@
+"""Bounded memory forgets somebody, and it should not be the scanner."""
+
+from urllib.parse import unquote_to_bytes
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from beeids import cache
+from beeids.alarm.policy import Policy
+from beeids.collect.parser import Parser
+from beeids.features import observer
+from beeids.features.targets import unescaped
+from beeids.memory import Memory
+from beeids.pipeline import Pipeline
+from tests.rig.replay import CHROME, bans_in, line, trained
+
+SCANNER = "203.0.113.9"
+
+
+@pytest.mark.parametrize("crowd", ["2001:db8:{:x}::1", "241.0.{0[0]}.{0[1]}"])
+def test_a_slow_scanner_is_remembered_through_a_crowd_that_each_miss_one_page(crowd, monkeypatch):
+    monkeypatch.setattr(observer, "CAPACITY", 50)
+    monkeypatch.setattr(observer, "TRIM_EVERY", 100)
+    site, model = trained("blog")
+    # It has used the site, so it takes several probes to be banned.
+    lines = [line(SCANNER, url, 200, 0, CHROME, site.url("/")) for url in site.asset_urls[:2]]
+    for number in range(4000):
+        if number % 400 == 0:
+            lines.append(line(SCANNER, f"/.{'s' * (1 + number // 400)}", at=number))
+        source = crowd.format(number if ":" in crowd else divmod(number, 256))
+        lines.append(line(source, "/gone", at=number, agent=CHROME))
+    memory = Memory()
+    bans = bans_in(Pipeline(model, Policy(), memory).feed(Parser().parse(b"".join(lines))))
+    assert {str(ban.source) for ban in bans} == {f"{SCANNER}/32"}
+    assert memory.evictions > 3500
+
+
+def test_a_cache_stays_within_its_budget_and_still_answers(monkeypatch):
+    monkeypatch.setattr(cache, "BUDGET_BYTES", 10_000)
+    lengths = cache.Cache(len)
+    for start in range(0, 1000, 10):
+        keys = ["x" * length for length in range(start, start + 10)]
+        assert lengths.of_all(keys) == list(range(start, start + 10))
+        assert len(lengths) <= 50
+
+
+@settings(derandomize=True, database=None, max_examples=500)
+@given(st.lists(st.sampled_from([*map(str.encode, "%%%==23dDfg_ \t\r\né"), b"\xff"])).map(b"".join))
+def test_percent_encoding_is_undone_as_urllib_does(text):
+    assert unescaped(text) == unquote_to_bytes(text)
