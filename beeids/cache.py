@@ -6,7 +6,7 @@ from typing import AnyStr, Generic, TypeVar
 
 V = TypeVar("V")
 
-BUDGET_BYTES = 6_000_000
+BUDGET_BYTES = 8_000_000
 _ENTRY_BYTES = 250  # roughly what an entry costs beside its text
 
 

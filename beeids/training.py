@@ -5,6 +5,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from math import inf
 
+import numpy as np
+
+from beeids.addresses import source_of
 from beeids.alarm.policy import Policy
 from beeids.events import Batch, Decision, Login
 from beeids.features.profiling import Survey
@@ -19,6 +22,8 @@ from beeids.swarm.thresholds import calibrate_guards
 
 ENOUGH_LINES = 200
 MOST_LINES = 500_000  # the latest are kept
+MOST_REQUESTS = 100_000  # different ones among them, since each costs time and memory
+MOST_OF_ONE_CLIENT = 2_000  # lines, in a log that has more than that
 
 
 @dataclass(frozen=True)
@@ -83,7 +88,19 @@ def latest(batches: Iterable[Batch]) -> Batch:
         lines += len(batch)
         while lines - len(kept[0]) >= MOST_LINES:
             lines -= len(kept.popleft())
-    return Batch.join(kept).take(slice(-MOST_LINES, None))
+    log = Batch.join(kept).take(slice(-MOST_LINES, None))
+    return log if len(log.request.values) <= MOST_REQUESTS else _thinned(log)
+
+
+def _thinned(log: Batch) -> Batch:
+    """Cut the busiest clients short before the past, so that one scan cannot crowd out the site."""
+    clients = log.address.map(source_of).merged().ids
+    by_client = np.argsort(clients, kind="stable")
+    to_come = np.cumsum(np.bincount(clients))[clients[by_client]] - np.arange(len(log))
+    newest_first = np.sort(by_client[to_come <= MOST_OF_ONE_CLIENT])[::-1]
+    firsts = np.sort(np.unique(log.request.ids[newest_first], return_index=True)[1])
+    lines = firsts[MOST_REQUESTS] if len(firsts) > MOST_REQUESTS else len(newest_first)
+    return log.take(newest_first[:lines][::-1])
 
 
 def web_rows(log: Batch) -> Batch:

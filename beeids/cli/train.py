@@ -22,7 +22,7 @@ from beeids.config import load_settings
 from beeids.errors import BeeidsError
 from beeids.features.profile import ANY_HOST
 from beeids.store.model import load_model, save_model
-from beeids.training import ENOUGH_LINES, MOST_LINES, Training, train
+from beeids.training import ENOUGH_LINES, MOST_REQUESTS, Training, train
 
 SHOWN_BANS = 10
 
@@ -57,10 +57,9 @@ def command(
     """
     settings = load_settings(config)
     path = model_path or settings.model
+    reader = LogReader(expand(logs), Reading(log_format, settings.trusted_proxies, timezone))
     training = train(
-        with_progress(
-            LogReader(expand(logs), Reading(log_format, settings.trusted_proxies, timezone))
-        ),
+        with_progress(reader),
         seed,
         policy=policy_from(settings),
         leave_out=leave_out,
@@ -73,6 +72,8 @@ def command(
         )
     save_model(training.model, path)
     say("")
+    if training.lines < reader.lines - reader.skipped and reader.lines > MOST_REQUESTS:
+        say(f"Learned from {counted(training.lines, 'web request')}, keeping the latest.")
     _say_what_was_learned(training)
     _say_who_would_be_banned(training)
     say(f"\nSaved the model as {path}.")
@@ -95,8 +96,6 @@ def _say_what_was_learned(training: Training) -> None:
         )
         return
     site = model.profile.site(ANY_HOST)
-    if training.lines == MOST_LINES:
-        say(f"Learned from the latest {MOST_LINES:,} lines.")
     say(
         f"Of {counted(training.clients, 'client')}, {training.ordinary:,} evidently use the site "
         f"and {training.intruders:,} look like intruders."

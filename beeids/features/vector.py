@@ -7,6 +7,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum
+from functools import lru_cache
 from math import inf
 
 from beeids.events import Service
@@ -203,6 +204,7 @@ def measure(counts: Mapping[str, float], scene: Scene | None) -> Vector:
     return tuple(vector)
 
 
+@lru_cache(maxsize=4096)
 def coarsen(vector: Vector) -> Vector:
     """Round each value down to a level. No detector can tell the two vectors apart."""
     return tuple(

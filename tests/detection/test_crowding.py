@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from beeids import cache
+from beeids import cache, training
 from beeids.alarm.policy import Policy
 from beeids.collect.parser import Parser
 from beeids.features import observer
@@ -34,6 +34,18 @@ def test_a_slow_scanner_is_remembered_through_a_crowd_that_each_miss_one_page(cr
     bans = bans_in(Pipeline(model, Policy(), memory).feed(Parser().parse(b"".join(lines))))
     assert {str(ban.source) for ban in bans} == {f"{SCANNER}/32"}
     assert memory.evictions > 3500
+
+
+def test_one_scan_with_endless_paths_does_not_crowd_the_site_out_of_training(monkeypatch):
+    monkeypatch.setattr(training, "MOST_REQUESTS", 100)
+    monkeypatch.setattr(training, "MOST_OF_ONE_CLIENT", 10)
+    visits = [line(f"241.0.0.{n}", f"/page{n}", 200, at=n) for n in range(200)]
+    scan = [line(SCANNER, f"/probe{n}", at=200 + n) for n in range(1000)]
+    kept = training.latest([Parser().parse(b"".join(visits + scan))])
+    assert (
+        kept.request.tolist()
+        == Parser().parse(b"".join(visits[-90:] + scan[-10:])).request.tolist()
+    )
 
 
 def test_a_cache_stays_within_its_budget_and_still_answers(monkeypatch):
