@@ -44,7 +44,10 @@ class Pipeline:
 
     def judge_chain(self, chain: Chain) -> list[Decision]:
         marks, record = self._observer.recall(chain.source, chain.request)
-        return list(self._hive.judge_chain(chain, marks, record))
+        decisions = list(self._hive.judge_chain(chain, marks, record))
+        if self._hive.is_settled(chain.source, chain.time):
+            self._observer.close_case(chain.source, chain.time)
+        return decisions
 
     @property
     def next_deadline(self) -> float | None:

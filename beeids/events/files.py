@@ -49,7 +49,6 @@ class FileChange(NamedTuple):
     how: How
     kind: Kind
     concern: Concern
-    owner: int
     written: float | None  # by the kernel's stamp; None if that was before the watcher started
     missed: bool  # it happened while nothing was watching
 

@@ -70,7 +70,7 @@ def test_a_new_script_is_passed_on_with_its_time_and_root(site):
     site.start()
     before = time.time()
     paths = write(site.uploads / "a.php", PHP), write(site.www / "b.php", PHP)
-    write(site.www / "index.php", PHP + b" ")
+    write(site.www / "site.js", b"let b")
     site.alerts()
     assert [(s.path, s.in_uploads, s.root) for s in site.scripts] == [
         (str(paths[0]), True, str(site.www)),

@@ -28,7 +28,7 @@ DAY = 86400
 
 def change(when, path, how=How.ADDED, kind=Kind.SCRIPT, concern=Concern.SITE):
     root = path.rpartition("/")[0]
-    return FileChange(when, path, root, how, kind, concern, 33, when, False)
+    return FileChange(when, path, root, how, kind, concern, when, False)
 
 
 def many(when, root, **traits):
@@ -57,6 +57,11 @@ def run(changes):
 
 def test_a_lone_script_is_passed_on_in_seconds_and_alerted_on_in_half_a_minute():
     assert run([change(0, "/a/x.php")]) == ([(30, "/a/x.php: 1 new script.")], [(2, "/a/x.php")])
+
+
+def test_a_new_script_that_comes_with_changes_to_others_starts_no_chain():
+    alerts, scripts = run([change(0, "/a/x.php"), change(1, "/a/index.php", How.CHANGED)])
+    assert (len(alerts), scripts) == (1, [])
 
 
 def test_a_deployment_with_pauses_over_two_sites_is_one_summary():

@@ -85,6 +85,11 @@ class _Burst:
         return self.size >= DEPLOYMENT
 
     @property
+    def changes_code(self) -> bool:
+        """As a small deployment does, whose job may then call its new script to test it."""
+        return any(c.kind is Kind.SCRIPT and c.how is How.CHANGED for c in self.held.values())
+
+    @property
     def end(self) -> float:
         usual = LARGE_WAIT if self.is_large else SMALL_WAIT
         quiet, longest = GRAVE_WAIT if self.concern in GRAVE else usual
@@ -154,7 +159,7 @@ class Files:
             while burst.scripts and burst.scripts[0].time + SCRIPT_WAIT <= now:
                 script = burst.scripts.pop(0)
                 self._bursts.put(key, burst)
-                if not burst.is_large:
+                if not (burst.is_large or burst.changes_code):
                     yield _new_script(script)
         ended = {key: burst for key, burst in bursts.items() if self._end(burst) <= now}
         deployed = []

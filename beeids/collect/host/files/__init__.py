@@ -72,11 +72,9 @@ class FileWatcher:
     def _event(self, news: News | bytes, now: float) -> FileEvent:
         if isinstance(news, bytes):
             return FilesAccepted(spelled(news))
-        path, root, how, kind, concern, owner, written, missed = news
+        path, root, how, kind, concern, written, missed = news
         live = written if written * 1e9 >= self._started_ns else None
-        return FileChange(
-            now, spelled(path), spelled(root), how, kind, concern, owner, live, bool(missed)
-        )
+        return FileChange(now, spelled(path), spelled(root), how, kind, concern, live, bool(missed))
 
     def _warn(self, warning: str) -> None:
         self._warnings.append(warning)

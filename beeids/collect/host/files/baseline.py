@@ -37,7 +37,7 @@ CREATE TABLE IF NOT EXISTS differences (
 ) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS news (
     id INTEGER PRIMARY KEY AUTOINCREMENT, grave INTEGER NOT NULL, path BLOB NOT NULL, root BLOB,
-    how TEXT, kind TEXT, concern TEXT, owner INTEGER, written REAL, missed INTEGER
+    how TEXT, kind TEXT, concern TEXT, written REAL, missed INTEGER
 );
 CREATE INDEX IF NOT EXISTS gravest_news ON news (grave DESC, id);
 PRAGMA user_version = {VERSION};
@@ -72,7 +72,6 @@ class News(NamedTuple):
     how: How
     kind: Kind
     concern: Concern
-    owner: int
     written: float
     missed: bool
 
@@ -254,7 +253,7 @@ class Baseline:
 
     def announce(self, news: News) -> None:
         row = news.concern in GRAVE, *news
-        self._run("INSERT INTO news VALUES (NULL, ?,?,?,?,?,?,?,?,?)", row)
+        self._run("INSERT INTO news VALUES (NULL, ?,?,?,?,?,?,?,?)", row)
 
     def news(self, most: int) -> dict[int, News | bytes]:
         """Return the gravest and oldest by their ids. A path alone was accepted."""

@@ -54,9 +54,7 @@ def _judge(baseline: Baseline, finding: Finding, last: State | None, now: State 
 
 
 def _announce(baseline: Baseline, of: Finding, how: How, state: State, concern: Concern) -> None:
-    baseline.announce(
-        News(of.path, of.root, how, state.kind, concern, state.owner, of.written, of.missed)
-    )
+    baseline.announce(News(of.path, of.root, how, state.kind, concern, of.written, of.missed))
 
 
 def _if_kept(state: State | None) -> State | None:
