@@ -8,6 +8,7 @@ from bisect import bisect_right
 from collections.abc import Iterable
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
+from itertools import repeat
 
 Network = IPv4Network | IPv6Network
 
@@ -23,6 +24,12 @@ def parse_address(text: str) -> int:
         return _MAPPED | int.from_bytes(socket.inet_pton(socket.AF_INET, text))
     except (OSError, ValueError):
         return NO_ADDRESS
+
+
+def parse_ipv4s(texts: Iterable[str]) -> list[int]:
+    """Parse many addresses quickly. Raise OSError or ValueError unless all are IPv4."""
+    packed = map(socket.inet_pton, repeat(socket.AF_INET), texts)
+    return list(map(_MAPPED.__or__, map(int.from_bytes, packed)))
 
 
 def is_ipv4(address: int) -> bool:

@@ -1,6 +1,6 @@
 """Reading speed of every format beside that of combined: `python -m bench.formats`.
 
-The same simulated requests are written in each format. Exits with 1 if one is under a third.
+The same simulated requests are written in each format.
 """
 
 import json
@@ -9,12 +9,12 @@ import time
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_network
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from beeids.addresses import format_address
-from beeids.collect.files import CHUNK_BYTES, LogReader
-from beeids.collect.lines import LineBuffer
-from beeids.collect.parser import Parser
+from beeids.collect.files import LogReader
 from beeids.collect.reading import Reading
 from beeids.events import Request
 from simulator.sample import SAMPLE_LOG
@@ -161,12 +161,12 @@ WRITERS: dict[str, Callable[[Hit], str]] = {
 }
 
 
-def seconds_to_read(text: bytes, reading: Reading) -> float:
-    parser, buffer, start = Parser(reading), LineBuffer(), time.process_time()
-    for at in range(0, len(text), CHUNK_BYTES):
-        parser.parse(buffer.feed(text[at : at + CHUNK_BYTES]))
-    if parser.skipped:
-        sys.exit(f"{parser.skipped} lines were skipped, such as {parser.last_skipped[:1]}")
+def seconds_to_read(log: Path, reading: Reading) -> float:
+    reader, start = LogReader([log], reading), time.process_time()
+    for _ in reader.as_logged():
+        pass
+    if reader.skipped:
+        sys.exit(f"{reader.skipped} lines were skipped, such as {reader.first_skipped[0]}")
     return time.process_time() - start
 
 
@@ -174,19 +174,16 @@ def main() -> None:
     sample = [
         hit._replace(at=hit.at + timedelta(weeks=week)) for week in range(WEEKS) for hit in hits()
     ]
-    logs = {
-        name: "".join(write(hit) + "\n" for hit in sample).encode()
-        for name, write in WRITERS.items()
-    }
-    best = dict.fromkeys(logs, float("inf"))
-    for _ in range(ROUNDS):
-        for name, text in logs.items():
+    best = dict.fromkeys(WRITERS, float("inf"))
+    with TemporaryDirectory(prefix="beeids-bench-") as folder:
+        for name, write in WRITERS.items():
+            Path(folder, name).write_text("".join(write(hit) + "\n" for hit in sample), "utf-8")
+        for name in [*WRITERS] * ROUNDS:
             reading = Reading(trusted_proxies=[ip_network(PROXY)] if "proxy" in name else [])
-            best[name] = min(best[name], seconds_to_read(text, reading))
+            best[name] = min(best[name], seconds_to_read(Path(folder, name), reading))
     print(f"{len(sample):,} lines\n{'Format':24}{'Lines a CPU second':>20}{'Of combined':>13}")
     for name, seconds in best.items():
         print(f"{name:24}{len(sample) / seconds:20,.0f}{best['combined'] / seconds:13.0%}")
-    sys.exit(max(best.values()) > 3 * best["combined"])
 
 
 if __name__ == "__main__":

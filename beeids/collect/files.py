@@ -5,6 +5,7 @@ import glob
 import gzip
 import lzma
 import os
+import sys
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -14,6 +15,10 @@ from io import BufferedIOBase, BufferedReader
 from math import inf
 from pathlib import Path
 
+import numpy as np
+
+from beeids.collect import xz
+from beeids.collect.bombs import Unpacking
 from beeids.collect.formats import FORMAT_MEND
 from beeids.collect.lines import LineBuffer
 from beeids.collect.parser import Parser
@@ -28,15 +33,18 @@ DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError)  # what reading a log c
 
 _SKIPPED_KEPT = 10
 _HEAD_BYTES = 16 * 1024
+_UNPACK_MEND = "If you trust it, unpack it yourself and give the plain text."
 _OLD = 86400  # seconds since a log was written
 _DECOMPRESSORS: dict[bytes, Callable[[BufferedReader], BufferedIOBase]] = {
     b"\x1f\x8b": lambda file: gzip.GzipFile(fileobj=file),
     b"BZh": bz2.BZ2File,
-    b"\xfd7zXZ": lzma.LZMAFile,
+    xz.MAGIC: lambda file: BufferedReader(xz.XzReader(file)),
 }
 
 
 def opened(path: str) -> BufferedReader:
+    if path == STDIN and sys.stdin is None:  # descriptor 0 may by now be some other file
+        raise BeeidsError("Standard input is closed. Pipe something into it, or name a file.")
     return open(0 if path == STDIN else path, "rb", closefd=path != STDIN)
 
 
@@ -123,6 +131,8 @@ def unreadable(name: str, error: Exception) -> str:
         return f"{name} is a folder. Name the logs in it, such as {Path(name, '*access.log')}."
     if isinstance(error, OSError) and error.strerror:
         return f"Cannot read {name}: {error.strerror}. Check the path."
+    if isinstance(error, lzma.LZMAError) and "limit" in str(error):
+        return f"{name} needs over {xz.MOST_MEMORY >> 20} MiB to unpack. {_UNPACK_MEND}"
     return f"{name} is damaged ({error}). Restore it, or leave it out."
 
 
@@ -174,6 +184,7 @@ class LogReader:
             raise BeeidsError(f"The log is empty: {names}. Name one that holds some requests.")
 
     def _log(self, path: str) -> Iterator[Batch]:
+        _keep_freed_memory()
         self._open_logs += 1
         try:
             with opened(path) as file:
@@ -184,8 +195,14 @@ class LogReader:
 
     def _batches(self, file: BufferedReader, name: str, parser: Parser) -> Iterator[Batch]:
         recognised, complaint, size, offset = False, "", 0, 0
-        for chunk in self._chunks(decompressed(file), name):
+        stream, unpacking = decompressed(file), Unpacking(parser)
+        for chunk, taken in self._chunks(stream, name):
             batch = self._parse(chunk, parser)
+            if stream is not file and unpacking.is_bomb(taken):
+                raise BeeidsError(
+                    f"{name} unpacks to far more than its lines of a log, as a decompression "
+                    f"bomb does. {_UNPACK_MEND}"
+                )
             size += len(chunk)
             if self._total_bytes:
                 self._done_bytes += file.tell() - offset
@@ -212,7 +229,8 @@ class LogReader:
         self.first_skipped += map(_excerpt, parser.last_skipped[:room])
         return batch
 
-    def _chunks(self, stream: BufferedIOBase, name: str) -> Iterator[bytes]:
+    def _chunks(self, stream: BufferedIOBase, name: str) -> Iterator[tuple[bytes, int]]:
+        """Yield whole lines, with the number of bytes that were taken in for them."""
         buffer, pieces, size = LineBuffer(), [], 0
         try:
             # read() would throw away what it had gathered when a compressed file ends early.
@@ -220,11 +238,20 @@ class LogReader:
                 pieces.append(piece)
                 size += len(piece)
                 if size >= share:
-                    yield buffer.feed(b"".join(pieces))
+                    yield buffer.feed(b"".join(pieces)), size
                     pieces, size = [], 0
         except EOFError:
             self.truncated.append(name)
-        yield buffer.feed(b"".join(pieces)) + buffer.flush()
+        yield buffer.feed(b"".join(pieces)) + buffer.flush(), size
+
+
+def _keep_freed_memory() -> None:
+    """Save a third of the time of reading, which goes on fresh pages for every chunk.
+
+    Once it has freed a large block, glibc's malloc keeps twice as much for use again. See
+    M_MMAP_THRESHOLD in mallopt(3).
+    """
+    np.empty(4 * CHUNK_BYTES, np.uint8)
 
 
 def name_of(path: str) -> str:

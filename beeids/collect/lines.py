@@ -1,8 +1,26 @@
 """Cuts a stream of bytes into whole lines, in bounded memory."""
 
+import numpy as np
+from numpy.typing import NDArray
+
 LONGEST_LINE = 256 * 1024  # bytes; over twice what nginx or Apache can log with default limits
 _HELD = 1024 * 1024  # of each end of a line that has not ended yet
 _LONGEST_FIELD = 8 * 1024  # in a line that is being cut
+
+
+def newlines(text: bytes) -> NDArray[np.bool_]:
+    return np.asarray(np.frombuffer(text, np.uint8) == ord("\n"))
+
+
+def lines_at(text: bytes, chosen: NDArray[np.bool_]) -> list[bytes]:
+    """Return some of a text's lines. For a few, this is far quicker than splitting it."""
+    ends = np.flatnonzero(newlines(text))
+    starts = np.concatenate([[0], ends + 1])[:-1]
+    return slices(text, starts[chosen], ends[chosen])
+
+
+def slices(text: bytes, starts: NDArray[np.intp], ends: NDArray[np.intp]) -> list[bytes]:
+    return [text[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
 
 
 def held_part(line: bytes) -> bytes:

@@ -2,14 +2,18 @@
 
 import re
 from codecs import BOM_UTF8
+from itertools import pairwise
 
 import numpy as np
 
 from beeids.collect.formats import reader_for
 from beeids.collect.formats.w3c import FIELDS_LINE
-from beeids.collect.lines import without_long_lines
+from beeids.collect.lines import lines_at, newlines, without_long_lines
 from beeids.collect.reading import AS_FOUND, Reading
 from beeids.events import Batch
+
+_MOST_LINES = 50_000  # that are read in one step
+_BLANK_LINES = re.compile(rb"\n\s*\n")
 
 
 class Parser:
@@ -18,6 +22,7 @@ class Parser:
     def __init__(self, reading: Reading = AS_FOUND) -> None:
         self.lines = 0  # that are not blank, skipped ones included
         self.skipped = 0
+        self.blank = 0
         self.last_skipped: list[bytes] = []  # from the latest chunk
         self._read = reader_for(reading)
 
@@ -27,15 +32,26 @@ class Parser:
             self._read(directive[0])
 
     def parse(self, chunk: bytes) -> Batch:
-        text = _tidy(chunk)
-        batch, _, understood = self._read(text)
         self.last_skipped = []
-        if not understood.all():
-            lines = text.split(b"\n")
-            misfits = map(lines.__getitem__, np.flatnonzero(~understood).tolist())
-            self.last_skipped = list(filter(bytes.strip, misfits))
-        self.lines += int(understood.sum()) + len(self.last_skipped)
-        self.skipped += len(self.last_skipped)
+        text = _tidy(chunk)
+        if (count := int(np.count_nonzero(newlines(text)))) <= _MOST_LINES:
+            return self._parse(text)
+        # Memory goes by the number of lines, and blank or tiny ones can be very many.
+        text = _BLANK_LINES.sub(b"\n", text)
+        ends = np.flatnonzero(newlines(text)) + 1
+        self.blank += count - len(ends)
+        cuts = [0, *ends[:-1][_MOST_LINES::_MOST_LINES].tolist(), len(text)]
+        return Batch.join([self._parse(text[start:end]) for start, end in pairwise(cuts)])
+
+    def _parse(self, text: bytes) -> Batch:
+        batch, _, understood = self._read(text)
+        misfits = [] if understood.all() else lines_at(text, ~understood)
+        skipped = list(filter(bytes.strip, misfits))
+        counted = int(understood.sum()) + len(skipped)
+        self.lines += counted
+        self.blank += len(understood) - counted
+        self.skipped += len(skipped)
+        self.last_skipped += skipped
         return batch
 
 

@@ -1,8 +1,9 @@
 """Who the client is, when proxies stand between it and the server."""
 
 import re
+from collections.abc import Sequence
 
-from beeids.addresses import NO_ADDRESS, NetworkSet, parse_address
+from beeids.addresses import NO_ADDRESS, NetworkSet, parse_address, parse_ipv4s
 
 _WITH_PORT = re.compile(rb"\[(.*)\](?::\d+)?|([^:]*):\d+")
 _MOST_HOPS = 32
@@ -14,6 +15,13 @@ def address_in(text: bytes) -> int:
     if address == NO_ADDRESS and (match := _WITH_PORT.fullmatch(text)):
         return parse_address((match[1] or match[2] or b"").decode("latin-1"))
     return address
+
+
+def addresses_in(texts: Sequence[bytes]) -> list[int]:
+    try:
+        return parse_ipv4s(map(bytes.decode, texts))
+    except (OSError, ValueError):
+        return list(map(address_in, texts))
 
 
 def client_of(chain: bytes, trusted: NetworkSet) -> int:

@@ -1,7 +1,8 @@
 """The mechanism that all formats share: a pattern's named groups become the columns of a batch."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from itertools import compress
 from typing import NamedTuple
 
@@ -9,17 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beeids.addresses import NetworkSet
-from beeids.collect.formats.clients import address_in, client_of
-from beeids.collect.formats.stamps import Calendar
+from beeids.collect.formats.clients import addresses_in, client_of
+from beeids.collect.formats.stamps import Calendar, Times, read_local
 from beeids.collect.reading import Reading
 from beeids.events import UNKNOWN, Batch, Column
 
 Fields = dict[str, list[bytes]]
+Rows = list[bytes] | Column[bytes] | NDArray[np.bytes_]  # an array only for stamps of one width
+Captured = Mapping[str, Rows]
 Mask = NDArray[np.bool_]
 Places = NDArray[np.intp]
 Decode = Callable[[bytes], bytes]
 
 _NO_EVENTS = Batch.join([])
+_REQUEST_PARTS = {"method", "target", "path", "query", "protocol"}
 
 
 class Read(NamedTuple):
@@ -66,14 +70,22 @@ class LinePattern:
     def __init__(self, pattern: str, key: str, end: str = '"') -> None:
         self._key = key
         self._end = f"{end}\n".encode()
-        self._regex = re.compile(f"(?:{pattern}){end}\n|.*+\n".encode())
+        self._source = f"(?:{pattern}){end}\n|.*+\n".encode()
+
+    @cached_property
+    def _regex(self) -> re.Pattern[bytes]:
+        """Compiled late, as most logs never need most formats."""
+        return re.compile(self._source)
 
     def capture(self, text: bytes) -> tuple[Fields, Mask]:
         """Return the named groups of the lines that fit, and which lines those are."""
         pieces = self._regex.split(text.replace(b"\n", self._end))
         step = self._regex.groups + 1
-        fields = {name: pieces[group::step] for name, group in self._regex.groupindex.items()}
-        marks = fields[self._key]
+        groups = self._regex.groupindex
+        marks = pieces[groups[self._key] :: step]
+        if not any(marks):
+            return {name: [] for name in groups}, np.zeros(len(marks), np.bool_)
+        fields = {name: pieces[group::step] for name, group in groups.items()}
         if all(marks):
             return fields, np.ones(len(marks), np.bool_)
         fits = list(map(bool, marks))
@@ -88,7 +100,7 @@ class Interpreter:
         self._trusted = NetworkSet(reading.trusted_proxies)
         self._calendar = Calendar(reading)
 
-    def read(self, fields: Fields, fits: Mask, decode: Decode | None = None) -> Read:
+    def read(self, fields: Captured, fits: Mask, decode: Decode | None = None) -> Read:
         if not fits.any():
             return Read.nothing(fits)
         batch, places = self.batch(fields, decode), np.flatnonzero(fits)
@@ -98,21 +110,22 @@ class Interpreter:
             batch, places = batch.take(dated), places[dated]
         return Read(batch, places, fits)
 
-    def batch(self, fields: Fields, decode: Decode | None = None) -> Batch:
+    def batch(self, fields: Captured, decode: Decode | None = None) -> Batch:
         stamp = next(name for name in self._calendar.readers if name in fields)
-        rows = len(fields[stamp])
+        times = self._times(stamp, fields[stamp])
+        rows = len(times)
 
         def column(name: str) -> Column[bytes]:
             if name not in fields:
                 return Column(np.zeros(rows, np.intp), [b""])
-            found = Column.of(fields[name])
+            found = _distinct(fields[name])
             if name in ("referrer", "agent", "forwarded"):  # None from a group that was left out
                 found = found if all(found.values) else found.map(lambda text: text or b"")
             return found.map(decode) if decode else found
 
         request = column("request") if "request" in fields else _request_lines(fields, decode)
         return Batch(
-            time=self._calendar.readers[stamp](fields[stamp]),
+            time=times,
             address=self._clients(fields, column),
             host=column("host").map(lambda host: re.sub(rb":\d*$", b"", host)),
             request=request,
@@ -123,15 +136,29 @@ class Interpreter:
             login=np.zeros(rows, np.int8),
         )
 
-    def _clients(self, fields: Fields, column: Callable[[str], Column[bytes]]) -> Column[int]:
+    def _times(self, name: str, stamps: Rows) -> Times:
+        if isinstance(stamps, np.ndarray):
+            return read_local(stamps)
+        return self._calendar.readers[name](_listed(stamps))
+
+    def _clients(self, fields: Captured, column: Callable[[str], Column[bytes]]) -> Column[int]:
         if "address" not in fields:
             chains = column("forwarded")
         elif "forwarded" in fields and self.behind_proxies:
-            headers, peers = column("forwarded").tolist(), fields["address"]
+            headers, peers = column("forwarded").tolist(), _listed(fields["address"])
             chains = Column.of(list(map(b",".join, zip(headers, peers, strict=True))))
         else:
-            return column("address").map(address_in)
+            texts = column("address")
+            return Column(texts.ids, addresses_in(texts.values))
         return chains.map(lambda chain: client_of(chain, self._trusted))
+
+
+def _distinct(rows: Rows) -> Column[bytes]:
+    return rows.merged() if isinstance(rows, Column) else Column.of(_listed(rows))
+
+
+def _listed(rows: Rows) -> list[bytes]:
+    return rows if isinstance(rows, list) else rows.tolist()
 
 
 def _status(text: bytes) -> int:
@@ -142,8 +169,9 @@ def _size(text: bytes) -> int:
     return int(text) if text.isdigit() and len(text) <= 18 else UNKNOWN
 
 
-def _request_lines(fields: Fields, decode: Decode | None) -> Column[bytes]:
+def _request_lines(captured: Captured, decode: Decode | None) -> Column[bytes]:
     """Put together the request line of a format that logs its parts."""
+    fields = {name: _listed(captured[name]) for name in captured.keys() & _REQUEST_PARTS}
     absent = [b""] * len(fields["method"])
     targets, queries = fields.get("target") or fields["path"], absent
     if "target" not in fields:

@@ -110,9 +110,11 @@ _DECODER = json.JSONDecoder(parse_int=_Bare, parse_float=_Bare, strict=False)
 
 
 def _is_about_something_else(record: Record) -> bool:
-    return "ts" in record and not str(record.get("logger", _ACCESS_LOGGER)).startswith(
-        _ACCESS_LOGGER
-    )
+    return "ts" in record and not _is_access_logger(record.get("logger", _ACCESS_LOGGER))
+
+
+def _is_access_logger(name: object) -> bool:
+    return isinstance(name, str) and name.startswith(_ACCESS_LOGGER)
 
 
 def _leaves(record: Record, parents: Path = ()) -> Iterator[tuple[Path, str]]:
@@ -130,14 +132,14 @@ def _row(record: Record) -> dict[str, bytes]:
     request = record.get(HEADERS[0])
     if row and isinstance(request, dict) and isinstance(headers := request.get(HEADERS[1]), dict):
         for name, column in HEADER_COLUMNS.items():
-            values = headers.get(name, [])
-            row.setdefault(column, '","'.join(map(str, values)) if isinstance(values, list) else "")
+            values = headers[name] if isinstance(headers.get(name), list) else []
+            row.setdefault(column, '","'.join(text for text in values if isinstance(text, str)))
     return {column: text.encode("latin-1") for column, text in row.items()}
 
 
 def _pattern(value: object, path: Path, columns: dict[Path, str], gap: str) -> str:
     """Return a pattern for values like this one, at this place in a record."""
-    if path == ("logger",) and str(value).startswith(_ACCESS_LOGGER):
+    if path == ("logger",) and _is_access_logger(value):
         return f'"{re.escape(_ACCESS_LOGGER)}{_TEXT}"'
     if isinstance(value, str) and path != ("logger",):
         quote, shape = ("", _BARE) if isinstance(value, _Bare) else ('"', _TEXT)

@@ -10,8 +10,10 @@ from itertools import pairwise
 
 from beeids.collect.formats.fields import Interpreter, LinePattern, Read, Reader
 from beeids.collect.formats.json_lines import unescape
+from beeids.collect.formats.stretches import AFTER_STAMP, CutPattern, Stretch
 from beeids.collect.formats.traefik import without_ambiguous_lines
 from beeids.collect.formats.variables import VARIABLES, Variable, split_format
+from beeids.collect.lines import lines_at
 from beeids.errors import BeeidsError
 
 # nginx's `main` is this and then the forwarding header, so one pattern reads both.
@@ -49,7 +51,7 @@ def layout_reader(format: str, interpreter: Interpreter) -> Reader:
         # Lines that end as Traefik's do need a check, and even looking for them slows the others.
         if not text.endswith(b"ms\n"):
             fields, fits = pattern.capture(text)
-            if fits.all() or b"ms\n" not in text:
+            if fits.all() or not any(line.endswith(b"ms") for line in lines_at(text, ~fits)):
                 return interpreter.read(fields, fits, decode)
         any_ending = _compile(format, interpreter.behind_proxies, "")
         return interpreter.read(*any_ending.capture(without_ambiguous_lines(text)), decode)
@@ -58,7 +60,7 @@ def layout_reader(format: str, interpreter: Interpreter) -> Reader:
 
 
 @cache
-def _compile(format: str, behind_proxies: bool, ending: str) -> LinePattern:
+def _compile(format: str, behind_proxies: bool, ending: str) -> LinePattern | CutPattern:
     names, literals = split_format(format)
     variables = [VARIABLES.get(name, Variable()) for name in names]
     chain = next((name for name in _FORWARDING if name in names and behind_proxies), None)
@@ -71,8 +73,19 @@ def _compile(format: str, behind_proxies: bool, ending: str) -> LinePattern:
     if chain:
         _refuse_forgeable_chain(names[: names.index(chain)], variables, literals)
     _refuse_joined_fields(names, variables, literals)
-    pattern = _pattern(variables, literals, behind_proxies and format == COMBINED)
-    return LinePattern(pattern + ending, next(name for name in _TIMES if name in columns))
+    variables = _each_column_once(variables)
+    ending = _ending(variables, literals, behind_proxies and format == COMBINED) + ending
+    key = next(name for name in _TIMES if name in columns)
+    whole = LinePattern(f"(?>{_body(variables, literals)}{ending}", key)
+    return _cut_at_quotes(whole, variables, literals, ending) or whole
+
+
+def _each_column_once(variables: list[Variable]) -> list[Variable]:
+    columns = [variable.column for variable in variables]
+    return [
+        variable._replace(captured=variable.column not in columns[:index])
+        for index, variable in enumerate(variables)
+    ]
 
 
 def _require_columns(columns: set[str | None]) -> None:
@@ -138,27 +151,70 @@ def _shape(variable: Variable, following: str) -> str | None:
     return variable.shape
 
 
-def _pattern(variables: list[Variable], literals: list[str], maybe_main: bool) -> str:
-    body, captured, quotes = re.escape(literals[0]), set(), literals[0].count('"')
+def _body(variables: list[Variable], literals: list[str]) -> str:
+    """Return the inside of an atomic group."""
+    body, quotes = re.escape(literals[0]), literals[0].count('"')
     for variable, following in zip(variables, literals[1:], strict=True):
         shape = _shape(variable, following)
         if shape is None and quotes % 2 and following.startswith('"'):
-            shape = _QUOTED
+            shape = rf"(?!\n){_QUOTED}"
         if shape is None and variable.column == "forwarded":
-            body += ")(?>"
             ends = re.escape(following) or '"'
-            shape = f"(?:(?P<forwarded>{_UNQUOTED_CHAIN})(?={ends}){_NO_MORE_HOPS}|{_ANY_TEXT})"
-            captured.add("forwarded")
-        if shape is None:
-            body, shape = body + ")(?>", _ANY_TEXT
-        if variable.column and variable.column not in captured:
-            captured.add(variable.column)
-            shape = f"(?P<{variable.column}>{shape})"
-        body += shape + re.escape(following)
+            chain = f"(?P<forwarded>{_UNQUOTED_CHAIN})(?={ends}){_NO_MORE_HOPS}"
+            body += f")(?>(?:{chain}|{_ANY_TEXT})"
+        else:
+            if shape is None:
+                body, shape = body + ")(?>", _ANY_TEXT
+            named = variable.column and variable.captured
+            body += f"(?P<{variable.column}>{shape})" if named else shape
+        body += re.escape(following)
         quotes += following.count('"')
+    return body
+
+
+def _ending(variables: list[Variable], literals: list[str], maybe_main: bool) -> str:
+    """Return what closes a body's group, and allows extra fields after it."""
     ends_in_words = not literals[-1] and variables[-1].column in ("request", "agent")
-    body += r'(?=\t|"\n)' if ends_in_words else r'(?=[ \t]|"\n)'
-    body += _MAIN_FIELD if maybe_main else ""
+    boundary = r'(?=\t|"\n)' if ends_in_words else r'(?=[ \t]|"\n)'
     # Such a line belongs to a fuller format, which is left to read it.
-    fuller = "" if "agent" in captured else f"(?!{_REFERRER_AND_AGENT})"
-    return f"(?>{body})(?:|{fuller}{_EXTRA_FIELDS})"
+    has_agent = any(variable.column == "agent" for variable in variables)
+    fuller = "" if has_agent else f"(?!{_REFERRER_AND_AGENT})"
+    return f"{boundary}{_MAIN_FIELD if maybe_main else ''})(?:|{fuller}{_EXTRA_FIELDS})"
+
+
+def _cut_at_quotes(
+    whole: LinePattern, variables: list[Variable], literals: list[str], ending: str
+) -> CutPattern | None:
+    """Share out the pattern of a format whose stamp is placed as in the combined one."""
+    stretches: list[Stretch] = []
+    stamped = None
+    parts = _between_quotes(variables, literals)
+    for quotes, (inside, texts) in enumerate(parts):
+        if quotes % 2:
+            if texts != ["", ""] or inside[0].shape:
+                return None
+            stretches.append(Stretch(column=inside[0].column if inside[0].captured else None))
+            continue
+        is_last = quotes == len(parts) - 1
+        if not (is_last or texts[-1]):
+            return None  # an unquoted variable could take the quote for its own
+        if inside and inside[-1].column == "time_local" and inside[-1].captured and not is_last:
+            if not (texts[-2].endswith("[") and texts[-1] + '"' == AFTER_STAMP):
+                return None
+            stamped, inside, texts = quotes, inside[:-1], texts[:-1]
+        source = f"(?=(?P<fits>.))(?>{_body(inside, texts)}{ending if is_last else ')'}"
+        stretches.append(Stretch(LinePattern(source, "fits")))
+    return None if stamped is None or len(parts) % 2 == 0 else CutPattern(whole, stretches, stamped)
+
+
+def _between_quotes(
+    variables: list[Variable], literals: list[str]
+) -> list[tuple[list[Variable], list[str]]]:
+    """Return the variables and the literals of each stretch of a format."""
+    parts: list[tuple[list[Variable], list[str]]] = [([], [])]
+    for index, literal in enumerate(literals):
+        first, *others = literal.split('"')
+        parts[-1][1].append(first)
+        parts += [([], [other]) for other in others]
+        parts[-1][0].extend(variables[index : index + 1])
+    return parts

@@ -1,10 +1,12 @@
 """Several readers as one, so that a log may mix formats."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
 from beeids.collect.formats.fields import Places, Read, Reader, text_of
+from beeids.collect.lines import lines_at
 
 
 class Mixture:
@@ -23,14 +25,17 @@ class Mixture:
         first = self._readers[0](text)
         if first.understood.all():
             return first
-        lines = text.split(b"\n")
+        lines = lines_at(text, ~first.understood)
         parts: list[tuple[Places, Read]] = [(np.arange(len(first.understood)), first)]
         left = np.flatnonzero(~first.understood)
         for reader in self._readers[1:]:
-            parts.append((left, reader(text_of([lines[place] for place in left.tolist()]))))
-            left = left[~parts[-1][1].understood]
-            if not len(left):
+            part = reader(text_of(lines))
+            parts.append((left, part))
+            if part.understood.all():
                 break
+            if part.understood.any():
+                unread = ~part.understood
+                left, lines = left[unread], list(compress(lines, unread.tolist()))
         commonest = np.argmax([len(part.batch) for _, part in parts[: self._quick or 1]])
         self._readers.insert(0, self._readers.pop(commonest))
         return Read.gather(parts, first.understood.copy())

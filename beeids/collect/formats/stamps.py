@@ -21,11 +21,20 @@ MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", 
 CLOCK = "[0-2][0-9]:[0-5][0-9]:[0-6][0-9]"
 ZONELESS = f"[0-3][0-9]/(?:{'|'.join(MONTHS)})/[0-9]{{4}}+:{CLOCK}"
 LOCAL = f"{ZONELESS} [+-][0-9]{{4}}+"
+LOCAL_WIDTH = 26
 ISO = rf"[0-9]{{4}}-[0-9][0-9]-[0-9][0-9][T ]{CLOCK}(?:\.[0-9]{{1,9}}+)?(?:Z| ?[+-]\d\d:?\d\d)?"
 YEARLESS = f"(?:{'|'.join(MONTHS)}) [ 0-3]?[0-9] {CLOCK}"
 
 _LOCAL = re.compile(rf"\[?{LOCAL}\]?".encode())
 _UTC = re.compile(rb"[0-9-]{10}[T ][0-9:]{8}(?:\.[0-9]++)?Z")
+_LOWEST, _HIGHEST = (
+    np.frombuffer(bound, np.uint8)[:, None]
+    for bound in (b"00/Aaa/0000:00:00:00 +0000", b"39/Zzz/9999:29:59:69 -9999")
+)
+_FIRST_YEAR = 1969
+_FIRST_DAYS = (  # of each month that a plausible stamp can name, since the epoch
+    np.arange(str(_FIRST_YEAR), "2244", dtype="datetime64[M]").astype("datetime64[D]").astype(int)
+)
 _MONTH_CODES = np.array([int.from_bytes(month.encode()) for month in MONTHS])
 _BY_CODE = np.argsort(_MONTH_CODES)
 _MONTH_NUMBERS = {month.encode(): number for number, month in enumerate(MONTHS, 1)}
@@ -115,25 +124,42 @@ class Calendar:
         return time.time() if self._fixed_now is None else self._fixed_now
 
 
-def _read_local(stamps: Sequence[bytes]) -> Times:
+def are_local(stamps: NDArray[np.bytes_]) -> NDArray[np.bool_]:
+    """Say which stamps match LOCAL, all at once."""
+    text = _by_place(stamps)
+    in_range = ((text >= _LOWEST) & (text <= _HIGHEST)).all(axis=0)
+    return np.asarray(in_range & (text[21] != ord(",")) & _months(text)[1])
+
+
+def read_local(stamps: NDArray[np.bytes_]) -> Times:
     """Read stamps such as 10/Mar/2026:12:00:00 +0100, all at once, as each may be distinct."""
-    text = np.frombuffer(b"".join(stamps), np.uint8).reshape(-1, 26).T.astype(np.int32, order="C")
+    text = _by_place(stamps)
 
     def pair(at: int) -> NDArray[np.int32]:
-        return np.asarray(text[at] * 10 + text[at + 1] - 11 * ord("0"))
+        return np.asarray(text[at] * np.int32(10) + text[at + 1] - 11 * ord("0"))
 
-    code = text[3] << 16 | text[4] << 8 | text[5]
-    month = _BY_CODE[np.searchsorted(_MONTH_CODES, code, sorter=_BY_CODE)]
-    months = (pair(7) * 100 + pair(9) - 1970) * 12 + month
-    first, following = (
-        (months + step).astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)
-        for step in (0, 1)
-    )
-    day = first + pair(0) - 1
+    months = (pair(7) * 100 + pair(9) - _FIRST_YEAR) * 12 + _months(text)[0]
+    first, following = (_FIRST_DAYS.take(months + step, mode="clip") for step in (0, 1))
+    day, hour = first + pair(0) - 1, pair(12)
     zone = (pair(22) * 3600 + pair(24) * 60) * np.where(text[21] == ord("-"), -1, 1)
-    seconds = day * 86400.0 + (pair(12) * 3600 + pair(15) * 60 + pair(18) - zone)
-    real = (first <= day) & (day < following) & (pair(12) < 24)
+    seconds = day * 86400.0 + (hour * 3600 + pair(15) * 60 + pair(18) - zone)
+    real = (first <= day) & (day < following) & (hour < 24)
     return _plausible(np.where(real, seconds, np.nan))
+
+
+def _read_local(stamps: Sequence[bytes]) -> Times:
+    return read_local(np.frombuffer(b"".join(stamps), f"S{LOCAL_WIDTH}"))
+
+
+def _by_place(stamps: NDArray[np.bytes_]) -> NDArray[np.uint8]:
+    return stamps.view(np.uint8).reshape(-1, LOCAL_WIDTH).T.copy()
+
+
+def _months(text: NDArray[np.uint8]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+    """Return the months from 0, and which of them were spelled right."""
+    code = text[3] * np.int32(1 << 16) + text[4] * np.int32(1 << 8) + text[5]
+    month = _BY_CODE.take(np.searchsorted(_MONTH_CODES[_BY_CODE], code), mode="clip")
+    return month, _MONTH_CODES[month] == code
 
 
 def _read_utc(stamps: Sequence[bytes]) -> Times:

@@ -13,6 +13,7 @@ class Variable(NamedTuple):
     shape: str | None = None  # a pattern; without one, it runs up to whatever follows it
     spaces: bool = True  # whether a client can put spaces into it
     forgeable: bool = True  # whether a client can choose its text
+    captured: bool = True  # not when an earlier variable of the format fills its column
 
 
 def _own(column: str | None = None, shape: str | None = None) -> Variable:
