@@ -1,7 +1,7 @@
 """`beeids parse`: show how a log is read."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from ipaddress import ip_network
 
@@ -12,7 +12,7 @@ from beeids.cli.options import json_option
 from beeids.cli.replay import format_option, logs_argument, timezone_option
 from beeids.collect.files import LogReader, expand
 from beeids.collect.reading import Reading
-from beeids.events import UNKNOWN, Batch, Login, Request, printable
+from beeids.events import UNKNOWN, Batch, Column, Login, Request, printable
 from beeids.times import format_time
 
 
@@ -55,7 +55,7 @@ def command(
     """Show how a log is read, and which lines are skipped."""
     reader = LogReader(expand(logs), Reading(log_format, proxies, timezone, now))
     for batch in reader.as_logged():
-        click.echo("\n".join(map(json.dumps if as_json else _line, _events(batch))))
+        click.echo("\n".join(_as_json(batch) if as_json else _as_text(batch)))
     for line in reader.first_skipped:
         click.echo(f"Skipped, as it is torn, misdated or in another format: {line}", err=True)
     for name in reader.truncated:
@@ -64,25 +64,45 @@ def command(
     click.echo(f"Read {read:,} of {reader.lines:,} lines.", err=True)
 
 
-def _events(batch: Batch) -> Iterator[dict[str, str | int | None]]:
-    sources = batch.address.map(lambda a: None if a == NO_ADDRESS else format_address(a))
-    requests = batch.request.map(Request.parse)
-    columns = sources.tolist(), batch.time.tolist(), requests.tolist(), batch.status.tolist()
-    for row, (source, time, request, status) in enumerate(zip(*columns, strict=True)):
-        login = batch.login[row]
-        event = {
-            "source": source,
-            "time": format_time(time),
-            "method": None if login else request.method or None,
-            "path": None if login else request.path or None,
-            "status": None if status == UNKNOWN else status,
-        }
-        if login:
-            event["outcome"] = "success" if login == Login.SUCCESS else "failure"
-        yield event
+def _as_json(batch: Batch) -> Iterator[str]:
+    def spelled(text: str) -> str:
+        return json.dumps(text) if text else "null"
+
+    def request(line: bytes) -> str:
+        method, path, *_ = Request.parse(line)
+        return f'"method": {spelled(method)}, "path": {spelled(path)}'
+
+    no_request = request(b"")
+    for time, source, asked, status, outcome in _rows(batch, spelled, request, "null"):
+        yield (
+            f'{{"source": {source}, "time": "{time}", {no_request if outcome else asked}, '
+            f'"status": {status}' + (f', "outcome": "{outcome}"}}' if outcome else "}")
+        )
 
 
-def _line(event: dict[str, str | int | None]) -> str:
-    shown = {key: "-" if value is None else value for key, value in event.items()}
-    what = "ssh  {outcome}" if "outcome" in event else "{status:>3}  {method:7} {path}"
-    return printable(("{time}  {source:15}  " + what).format_map(shown))
+def _as_text(batch: Batch) -> Iterator[str]:
+    def request(line: bytes) -> str:
+        method, path, *_ = Request.parse(line)
+        return printable(f"{method or '-':7} {path or '-'}")
+
+    rows = _rows(batch, lambda source: (source or "-").ljust(15), request, "-")
+    for time, source, asked, status, outcome in rows:
+        yield f"{time}  {source}  " + (f"ssh  {outcome}" if outcome else f"{status:>3}  {asked}")
+
+
+def _rows(
+    batch: Batch, source: Callable[[str], str], request: Callable[[bytes], str], no_status: str
+) -> Iterator[tuple[str, ...]]:
+    """Yield the parts of each row, having spelled each distinct value once."""
+    columns = (
+        Column.of(batch.time.tolist()).map(format_time),
+        batch.address.map(lambda a: source("" if a == NO_ADDRESS else format_address(a))),
+        batch.request.map(request),
+        Column.of(batch.status.tolist()).map(lambda s: no_status if s == UNKNOWN else str(s)),
+        Column.of(batch.login.tolist()).map(_outcome),
+    )
+    return zip(*(column.tolist() for column in columns), strict=True)
+
+
+def _outcome(login: int) -> str:
+    return "" if login == Login.NONE else "success" if login == Login.SUCCESS else "failure"
