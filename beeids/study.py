@@ -1,7 +1,7 @@
 """Replays a log without detectors, to collect the vectors that detectors are bred on."""
 
 from collections import defaultdict
-from collections.abc import Set
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from math import inf
@@ -14,7 +14,7 @@ from beeids.features.profile import Profile
 from beeids.features.profiling import Survey
 from beeids.features.vector import Vector, coarsen
 from beeids.memory import Memory
-from beeids.swarm.founders import Examples
+from beeids.swarm.founders import ORDINARY, Examples
 
 MOST_SIGHTINGS = 60  # of one source; every count has passed its highest level long before
 # Which of an intruder's vectors are prey. Most are early, so that early detectors are fittest.
@@ -68,11 +68,11 @@ def study(log: Batch, survey: Survey) -> tuple[Profile, dict[int, Conduct]]:
     return replace(whole, reputations=learned.reputations, usual_crowd=crowd), conduct
 
 
-def examples_from(conduct: dict[int, Conduct], hostile: Set[int], ordinary: Set[int]) -> Examples:
+def examples_from(conduct: dict[int, Conduct], labels: Mapping[int, str]) -> Examples:
     examples = Examples()
     for source, own in conduct.items():
-        if source in hostile:
-            examples.hostile.update(own.bannable[i] for i in PREY_AT if i < len(own.bannable))
-        elif source in ordinary:
-            examples.ordinary.update(set(own.bannable))
+        if label := labels.get(source):
+            prey = [own.bannable[i] for i in PREY_AT if i < len(own.bannable)]
+            for vector in set(own.bannable) if label == ORDINARY else prey:
+                examples.add(label, vector)
     return examples

@@ -17,7 +17,7 @@ from beeids.pipeline import Pipeline
 from beeids.study import Conduct, examples_from, study
 from beeids.swarm.breeding import breed
 from beeids.swarm.detectors import Detector
-from beeids.swarm.founders import Examples, load_founders
+from beeids.swarm.founders import HOSTILE, ORDINARY, Examples, load_founders
 from beeids.swarm.thresholds import calibrate_guards
 
 ENOUGH_LINES = 200
@@ -111,7 +111,8 @@ def web_rows(log: Batch) -> Batch:
 def own_examples(survey: Survey, conduct: dict[int, Conduct]) -> Examples:
     """Label the site's own clients where the evidence is plain, and leave out the rest."""
     intruders = {source for source in survey.intruders & conduct.keys() if conduct[source].evident}
-    examples = examples_from(conduct, intruders, survey.ordinary)
+    labels = dict.fromkeys(survey.ordinary, ORDINARY) | dict.fromkeys(intruders, HOSTILE)
+    examples = examples_from(conduct, labels)
     # Whoever else asks for a known probe, it stays wrong: using the site must not clear it.
     for vector in [
         v for v in examples.ordinary if v[PLACES["known_probe"]] or v[PLACES["campaign"]] > 1

@@ -2,7 +2,7 @@
 
     python -m scripts.founders SITE_FOLDER...
 
-Each folder holds train.log.gz, test.log.gz and labels.csv (part, source, label). Every site is
+Each folder holds train.log.gz, test.log.gz and labels.csv (part, source, label, kind). Every site is
 also seen through the changes that mislead a detector, since its clients stay who they were.
 """
 
@@ -25,7 +25,7 @@ from beeids.features.callers import caller_of
 from beeids.features.profile import Profile
 from beeids.features.profiling import Survey
 from beeids.study import examples_from, study, watch
-from beeids.swarm.founders import Examples, save_founders
+from beeids.swarm.founders import ORDINARY, Examples, save_founders
 from simulator import DAY, KINDS, SITES, START, Site, Traffic, make_site, play, simulate
 from simulator.ssh import SSH_KINDS, auth_log
 
@@ -35,7 +35,7 @@ CROWDS = ("flood", "scraper_swarm")  # wrong by their numbers alone, which no de
 SSH_CLIENT = "203.0.113.1"
 ARRIVALS = 4  # of each kind of client, at each state of a simulated site
 
-Labels = dict[int, bool]  # whether each source is hostile
+Labels = dict[int, str]  # ORDINARY, or the kind of its attack
 
 
 def learn(log: Batch) -> Profile:
@@ -43,12 +43,9 @@ def learn(log: Batch) -> Profile:
 
 
 def gather(examples: Examples, profile: Profile, log: Batch, labels: Labels, prey: bool) -> None:
-    hostile = {source for source, is_hostile in labels.items() if is_hostile}
-    found = examples_from(
-        watch(log, profile)[0], hostile if prey else set(), labels.keys() - hostile
-    )
-    examples.hostile += found.hostile
-    examples.ordinary += found.ordinary
+    wanted = {source: label for source, label in labels.items() if prey or label == ORDINARY}
+    for row in examples_from(watch(log, profile)[0], wanted).rows():
+        examples.add(*row)
 
 
 def retired(log: Batch, salt: int) -> np.ndarray:
@@ -92,7 +89,7 @@ def real_site(folder: Path) -> Examples:
         for row in csv.DictReader(file):
             if row["label"] != "unsure":
                 source = source_of(parse_address(row["source"]))
-                labels[row["part"]][source] = row["label"] == "hostile"
+                labels[row["part"]][source] = row["kind"] if row["label"] == "hostile" else ORDINARY
     examples = Examples()
     for past, part in (("train", "test"), ("test", "train")):
         for profile, log, prey in changes(logs[past], logs[part]):
@@ -130,7 +127,10 @@ def simulated_site(kind: str) -> Examples:
         ):
             traffic = everyone(state, START + 7 * DAY, seed)
             log = Parser().parse(traffic.log())
-            labels = {source_of(parse_address(a)): c.hostile for a, c in traffic.clients.items()}
+            labels = {
+                source_of(parse_address(a)): KINDS[c.kind].attack or ORDINARY
+                for a, c in traffic.clients.items()
+            }
             for profile in profiles[: 2 if state is site else 1]:
                 gather(examples, profile, log, labels, prey=state is site)
             if state is site and seed == SIMULATED_SEEDS[0]:
@@ -145,7 +145,7 @@ def simulated_ssh() -> Examples:
         if name == "backup_job":
             continue  # its login protects it, and no detector could tell it from a guesser
         source = source_of(parse_address(SSH_CLIENT))
-        labels = {caller_of(source, "ssh"): kind.hostile}
+        labels = {caller_of(source, "ssh"): "guess" if kind.hostile else ORDINARY}
         scan = play(site, "fast_scanner", START, seed, SSH_CLIENT).log()
         # An owner who tries a scan on their own server may still slip a few times.
         logs = (

@@ -78,22 +78,22 @@ def _sweep(site: Site, rng: Random, count: int, pace: float) -> Hits:
         yield Hit(target, method, rng.uniform(0.3, 1.7) * pace, referrer, bare=bare)
 
 
-@client(ATTACKERS, hostile=True)
+@client(ATTACKERS, attack="probe")
 def probe(site: Site, rng: Random) -> Hits:
     yield from _sweep(site, rng, 1, 0.5)
 
 
-@client(ATTACKERS, hostile=True)
+@client(ATTACKERS, attack="probe")
 def fast_scanner(site: Site, rng: Random) -> Hits:
     yield from _sweep(site, rng, rng.choice([8, 15, 40, 150]), rng.choice([0.02, 0.2, 0.8]))
 
 
-@client(ATTACKERS, hostile=True)
+@client(ATTACKERS, attack="probe")
 def slow_scanner(site: Site, rng: Random) -> Hits:
     yield from _sweep(site, rng, rng.randint(3, 20), rng.choice([120, 900, 3600]))
 
 
-@client((*BROWSERS, *CRAWLERS * 4), hostile=True)
+@client((*BROWSERS, *CRAWLERS * 4), attack="probe")
 def disguised_scanner(site: Site, rng: Random) -> Hits:
     """Passes for a crawler or a visitor first."""
     if rng.random() < 0.5:
@@ -103,27 +103,27 @@ def disguised_scanner(site: Site, rng: Random) -> Hits:
     yield from _sweep(site, rng, rng.randint(10, 40), 1)
 
 
-@client(ATTACKERS, hostile=True)
+@client(ATTACKERS, attack="probe")
 def backup_hunter(site: Site, rng: Random) -> Hits:
     method = rng.choice(["GET", "HEAD"])
     for _ in range(rng.choice([1, 2, 4, 20])):
         yield Hit(pick(_BACKUPS, rng), method, rng.uniform(0.2, 60))
 
 
-@client(ATTACKERS, hostile=True, members=(15, 60), spread=6 * 3600)
+@client(ATTACKERS, attack="probe", members=(15, 60), spread=6 * 3600)
 def probing_botnet(site: Site, rng: Random) -> Hits:
     """Every member makes the same probe."""
     yield from _sweep(site, Random(site.host), 1, 0.5)
 
 
-@client(ATTACKERS, hostile=True)
+@client(ATTACKERS, attack="exploit")
 def device_exploit(site: Site, rng: Random) -> Hits:
     for _ in range(rng.choice([1, 1, 1, 2, 4])):
         target = pick(_DEVICE_EXPLOITS, rng)
         yield Hit(target, rng.choice(["GET", "POST"]), rng.uniform(0.2, 3), bare=True)
 
 
-@client((*ATTACKERS, *CRAWLERS), hostile=True)
+@client((*ATTACKERS, *CRAWLERS), attack="exploit")
 def exploiter(site: Site, rng: Random) -> Hits:
     """Puts payloads into the parameters of real pages."""
     searches = [site.search + "{word}"] if site.search else []
@@ -152,17 +152,17 @@ def _guess(site: Site, rng: Random, tries: int, pace: float) -> Hits:
         yield Hit(site.login, "POST", 0.4 if reads_form else wait, referrer, site.login_refused)
 
 
-@client(ATTACKERS, hostile=True, needs="login")
+@client(ATTACKERS, attack="guess", needs="login")
 def guesser(site: Site, rng: Random) -> Hits:
     yield from _guess(site, rng, rng.randint(15, 90), rng.choice([0.3, 2, 30, 300]))
 
 
-@client(ATTACKERS, hostile=True, needs="login", members=(20, 70), spread=4 * 3600)
+@client(ATTACKERS, attack="guess", needs="login", members=(20, 70), spread=4 * 3600)
 def guessing_botnet(site: Site, rng: Random) -> Hits:
     yield from _guess(site, rng, 1, 1)
 
 
-@client(ATTACKERS, hostile=True, needs="rpc")
+@client(ATTACKERS, attack="guess", needs="rpc")
 def rpc_guesser(site: Site, rng: Random) -> Hits:
     if rng.random() < 0.3:
         yield from (Hit(f"/?author={number}", wait=0.4, status=301) for number in range(1, 4))
@@ -170,7 +170,7 @@ def rpc_guesser(site: Site, rng: Random) -> Hits:
     yield from [Hit(site.rpc, "POST", pace)] * rng.choice([1, 1, 3, 20, 60])
 
 
-@client(ATTACKERS, hostile=True, needs="form")
+@client(ATTACKERS, attack="spam", needs="form")
 def form_spammer(site: Site, rng: Random) -> Hits:
     reads_page = rng.random() < 0.5
     protocol = rng.choice(["HTTP/1.0", "HTTP/1.1"])
@@ -183,7 +183,7 @@ def form_spammer(site: Site, rng: Random) -> Hits:
         yield Hit(site.form, "POST", rng.uniform(0.2, 2), referrer, status, protocol=protocol)
 
 
-@client(ATTACKERS, hostile=True)
+@client(ATTACKERS, attack="proxy")
 def proxy_test(site: Site, rng: Random) -> Hits:
     tests = [
         Hit(fill("http://{word}.example.net/{|echo.php|ip?n=1}", rng), bare=True),
@@ -195,7 +195,7 @@ def proxy_test(site: Site, rng: Random) -> Hits:
         yield test._replace(wait=rng.uniform(0.2, 5))
 
 
-@client(ATTACKERS, hostile=True)
+@client(ATTACKERS, attack="flood")
 def flood(site: Site, rng: Random) -> Hits:
     """Asks for what no cache holds, until the server begins to fail."""
     template = (site.search or "/?") + "{hex}"
@@ -204,7 +204,7 @@ def flood(site: Site, rng: Random) -> Hits:
         yield Hit(fill(template, rng), wait=0.005, status=status)
 
 
-@client(BROWSERS, hostile=True, members=(400, 900), networks=8, spread=900)
+@client(BROWSERS, attack="flood", members=(400, 900), networks=8, spread=900)
 def scraper_swarm(site: Site, rng: Random) -> Hits:
     """Each address takes a page or two and no assets, so single bans cannot stop it."""
     for _ in range(rng.randint(1, 3)):

@@ -15,12 +15,16 @@ Script = Callable[[Site, Random], Hits]
 class Kind:
     script: Script  # what one address does
     agents: tuple[str, ...]
-    hostile: bool
+    attack: str  # its kind, or "" for a harmless client
     needs: str  # the field of Site that must be set, or the client has nothing to do there
     members: tuple[int, int]  # the fewest and the most addresses that arrive together
     networks: int  # how many subnets they share; 0 scatters them
     spread: float  # seconds over which they arrive
     sessions: tuple[int, int]  # the fewest and the most people behind each address
+
+    @property
+    def hostile(self) -> bool:
+        return bool(self.attack)
 
     def suits(self, site: Site) -> bool:
         return bool(getattr(site, self.needs))
@@ -32,7 +36,7 @@ KINDS: dict[str, Kind] = {}
 def client(
     agents: tuple[str, ...],
     *,
-    hostile: bool = False,
+    attack: str = "",
     needs: str = "pages",
     members: tuple[int, int] = (1, 1),
     networks: int = 0,
@@ -43,7 +47,7 @@ def client(
 
     def register(script: Script) -> Script:
         KINDS[script.__name__] = Kind(
-            script, agents, hostile, needs, members, networks, spread, sessions
+            script, agents, attack, needs, members, networks, spread, sessions
         )
         return script
 

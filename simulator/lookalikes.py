@@ -54,7 +54,7 @@ def abandoned_app(site: Site, rng: Random) -> Hits:
     yield from [Hit("/getItems?locale=en", wait=600)] * rng.randint(1, 3)
 
 
-@client(ATTACKERS, hostile=True, needs="old_pages")
+@client(ATTACKERS, attack="probe", needs="old_pages")
 def spidering_scanner(site: Site, rng: Random) -> Hits:
     """Asks for the same dead links as visitors do, among its probes."""
     yield Hit("/.git/HEAD")

@@ -6,6 +6,7 @@ The table holds numbers alone. scripts/founders.py rebuilds it.
 import csv
 import gzip
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
@@ -13,7 +14,10 @@ from pathlib import Path
 from beeids.features.vector import FEATURES, Vector
 
 TABLE = Path(str(files("beeids.swarm") / "founders.csv.gz"))
-_HEADER = ["site", "hostile", "ordinary", *(feature.name for feature in FEATURES)]
+_HEADER = ["site", "kind", "count", *(feature.name for feature in FEATURES)]
+
+# A client's label is one of these, or the kind of its attack.
+ORDINARY, HOSTILE = "benign", "hostile"
 
 
 @dataclass
@@ -22,6 +26,21 @@ class Examples:
 
     hostile: Counter[Vector] = field(default_factory=Counter)
     ordinary: Counter[Vector] = field(default_factory=Counter)
+    kinds: Counter[tuple[str, Vector]] = field(default_factory=Counter)  # where those are known
+
+    def add(self, kind: str, vector: Vector, count: int = 1) -> None:
+        (self.ordinary if kind == ORDINARY else self.hostile)[vector] += count
+        if kind not in (ORDINARY, HOSTILE):
+            self.kinds[kind, vector] += count
+
+    def rows(self) -> Iterator[tuple[str, Vector, int]]:
+        """Yield what `add` takes to make these again."""
+        unnamed = self.hostile.copy()
+        for (kind, vector), count in self.kinds.items():
+            unnamed[vector] -= count
+            yield kind, vector, count
+        for kind, counts in (HOSTILE, +unnamed), (ORDINARY, self.ordinary):
+            yield from ((kind, vector, count) for vector, count in counts.items())
 
 
 def load_founders() -> dict[str, Examples]:
@@ -29,20 +48,17 @@ def load_founders() -> dict[str, Examples]:
     with gzip.open(TABLE, "rt", newline="") as text:
         header, *rows = csv.reader(text)
     assert header == _HEADER, "the features have changed: run scripts/founders.py"
-    for site, *numbers in rows:
-        hostile, ordinary, *values = map(int, numbers)
+    for site, kind, count, *values in rows:
         examples = sites.get(site) or sites.setdefault(site, Examples())
-        for counter, count in ((examples.hostile, hostile), (examples.ordinary, ordinary)):
-            if count:
-                counter[tuple(values)] = count
+        examples.add(kind, tuple(map(int, values)), int(count))
     return sites
 
 
 def save_founders(sites: dict[str, Examples]) -> None:
     rows = [
-        (site, examples.hostile[vector], examples.ordinary[vector], *vector)
+        (site, kind, count, *vector)
         for site, examples in sorted(sites.items())
-        for vector in sorted(examples.hostile | examples.ordinary)
+        for kind, vector, count in sorted(examples.rows(), key=lambda row: (row[1], row[0]))
     ]
     text = "".join(",".join(map(str, row)) + "\n" for row in [_HEADER, *rows])
     TABLE.write_bytes(gzip.compress(text.encode(), mtime=0))
