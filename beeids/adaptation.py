@@ -20,6 +20,7 @@ from beeids.features.profiling import Survey
 from beeids.features.reputation import CAPACITY, Standing, is_vouched_for
 from beeids.features.signals import Marker
 from beeids.features.vector import FEATURES, Role
+from beeids.learn.kinds import learn_kinds
 from beeids.model import Model
 from beeids.study import Conduct, study, watch
 from beeids.swarm.breeding import Brood, breed
@@ -86,7 +87,9 @@ def adapt(old: Model, batches: Iterable[Batch]) -> Adaptation:
     if old.first_swarms:
         first = Model(swarms=old.first_swarms, guards=old.first_guards)
     kept = Brood(old.swarms, old.convergence)
-    brood, verdict = _contest(kept, first.swarms, survey, conduct, seed=int(abs(now)) // DAY)
+    founders = [*load_founders().values(), old.labelled_examples]
+    seed = int(abs(now)) // DAY
+    brood, verdict = _contest(kept, first.swarms, founders, survey, conduct, seed)
     model = Model(
         _inherit(profile, old.profile, fading),
         brood.swarms,
@@ -95,6 +98,9 @@ def adapt(old: Model, batches: Iterable[Batch]) -> Adaptation:
         first_guards=first.guards,
         usual=usual_counts(survey, conduct),
         convergence=brood.convergence,
+        kinds=learn_kinds(founders),
+        labelled=old.labelled,
+        second_opinion=old.second_opinion,
     )
     return Adaptation(rehearse(model, log, survey).model, verdict, len(recent))
 
@@ -162,10 +168,14 @@ def _with_novelty(conduct: dict[int, Conduct], log: Batch, old: Model) -> dict[i
 
 
 def _contest(
-    old: Brood, first: list[Swarm], survey: Survey, conduct: dict[int, Conduct], seed: int
+    old: Brood,
+    first: list[Swarm],
+    founders: Sequence[Examples],
+    survey: Survey,
+    conduct: dict[int, Conduct],
+    seed: int,
 ) -> tuple[Brood, Verdict]:
     held_out = {source for source in conduct if crc32(b"%d %d" % (source, seed)) % HELD_OUT == 0}
-    founders = list(load_founders().values())
     rest = {source: own for source, own in conduct.items() if source not in held_out}
     new = breed([*founders, own_examples(survey, rest)], seed)
 

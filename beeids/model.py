@@ -3,7 +3,24 @@
 from dataclasses import dataclass, field
 
 from beeids.features.profile import Profile
+from beeids.features.vector import coarsen, named, vector_of
+from beeids.learn.kinds import Kinds
+from beeids.learn.opinion import SecondOpinion
 from beeids.swarm.detectors import Detector, Swarm
+from beeids.swarm.founders import Examples
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """A row of `Examples`, with its features by name so that a later beeids can read it."""
+
+    kind: str
+    values: dict[str, int]
+    count: int
+
+    @staticmethod
+    def all_of(examples: Examples) -> list["Labelled"]:
+        return [Labelled(kind, named(vector), count) for kind, vector, count in examples.rows()]
 
 
 @dataclass(frozen=True)
@@ -22,8 +39,19 @@ class Model:
     convergence: list[list[float]] = field(default_factory=list)
     # For each count, what 99 in 100 ordinary clients stay within. It only explains bans.
     usual: dict[str, int] = field(default_factory=dict)
+    kinds: Kinds | None = None
+    # From `train --labels`. Relearning keeps both.
+    labelled: list[Labelled] = field(default_factory=list)
+    second_opinion: SecondOpinion | None = None
 
     @property
     def provisional(self) -> bool:
         """There was too little to learn the site from, so only overwhelming web evidence counts."""
         return not self.profile.sites
+
+    @property
+    def labelled_examples(self) -> Examples:
+        examples = Examples()
+        for row in self.labelled:
+            examples.add(row.kind, coarsen(vector_of(row.values)), max(1, row.count))
+        return examples

@@ -1,7 +1,7 @@
 """Logs in, model out."""
 
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from math import inf
 
@@ -12,7 +12,8 @@ from beeids.alarm.policy import Policy
 from beeids.events import Batch, Decision, Login
 from beeids.features.profiling import Survey
 from beeids.features.vector import FEATURES, PLACES
-from beeids.model import Model
+from beeids.learn.kinds import learn_kinds
+from beeids.model import Labelled, Model
 from beeids.pipeline import Pipeline
 from beeids.study import Conduct, examples_from, study
 from beeids.swarm.breeding import breed
@@ -42,23 +43,35 @@ def train(
     *,
     policy: Policy | None = None,
     leave_out: str | None = None,
+    labels: Mapping[int, str] | None = None,
+    select: str | None = None,
     announce: Callable[[str], None] = lambda step: None,
 ) -> Training:
+    """`labels` gives some sources a label of `Examples`, in place of beeids's own judgement."""
     log = latest(batches)
     web = web_rows(log)
     announce("Profiling the site")
     survey = Survey(web)
-    examples = [examples for site, examples in load_founders().items() if site != leave_out]
-    model = Model()
+    founders = [examples for site, examples in load_founders().items() if site != leave_out]
+    model, own, labelled = Model(), Examples(), Examples()
     if len(web) >= ENOUGH_LINES:
         profile, conduct = study(web, survey)
-        examples.append(own_examples(survey, conduct))
+        labelled = examples_from(conduct, labels or {})
+        unlabelled = {source: c for source, c in conduct.items() if source not in (labels or ())}
+        own = own_examples(survey, unlabelled)
         model = Model(
             profile, guards=guards_for(survey, conduct), usual=usual_counts(survey, conduct)
         )
     announce("Evolving detectors")
-    brood = breed(examples, seed)
-    model = replace(model, swarms=brood.swarms, convergence=brood.convergence)
+    brood = breed([*founders, own, labelled], seed)
+    kinds = learn_kinds([*founders, labelled])
+    model = replace(model, swarms=brood.swarms, convergence=brood.convergence, kinds=kinds)
+    if labels:
+        from beeids.learn.clients import second_opinion  # needs the extra `learn`
+
+        announce("Growing a forest")
+        forest = second_opinion(founders, labelled, select, seed)
+        model = replace(model, labelled=Labelled.all_of(labelled), second_opinion=forest)
     announce("Replaying the log")
     return rehearse(model, log, survey, policy)
 

@@ -2,8 +2,8 @@
 
     python -m scripts.founders SITE_FOLDER...
 
-Each folder holds train.log.gz, test.log.gz and labels.csv (part, source, label, kind). Every site is
-also seen through the changes that mislead a detector, since its clients stay who they were.
+Each folder holds train.log.gz, test.log.gz and labels.csv (part, source, label, kind). Each site
+is also seen through the changes that mislead a detector, since its clients stay who they were.
 """
 
 import csv

@@ -19,6 +19,7 @@ from beeids.features.crowds import Flood
 from beeids.features.host import CHAIN_PHRASE, Chain
 from beeids.features.observer import Sighting, SshLogin
 from beeids.features.vector import Vector, holds_a_wrong_act, measure
+from beeids.learn.kinds import Namer
 from beeids.memory import Memory
 from beeids.model import Model
 from beeids.swarm.detectors import Jury, explain
@@ -48,6 +49,9 @@ class Hive:
         self._jury = Jury(model.swarms)
         self._guards = Jury([model.guards])
         self._explain = lru_cache(maxsize=1024)(self._put_into_words)
+        self._namer = model.kinds and Namer(model.kinds, policy.lessons)
+        self._second_opinion = model.second_opinion
+        self._doubt = lru_cache(maxsize=1024)(self._ask_the_forest)
         self._profiled = not model.provisional
         self._policy = policy
         self._trails = memory.table("trails", Trail, CAPACITY)
@@ -80,7 +84,8 @@ class Hive:
         trail = self._trail(caller, time)
         marked = trail.pheromone >= ALARM_LEVEL
         laid = 1.0 if overwhelming else pheromone(trail.pheromone, 1, vote, alpha)
-        if vote >= quorum or overwhelming:
+        doubt = self._doubt(sighting.vector) if vote >= quorum and not overwhelming else ""
+        if (vote >= quorum or overwhelming) and not doubt:
             trail.pheromone = laid
             self._recruits.put(subnet_of(source_in(caller)), (caller, time))
             if laid >= sting_level:
@@ -92,20 +97,24 @@ class Hive:
                 return
         else:
             trail.pheromone = max(trail.pheromone, MARK if guarded else min(laid, MARK))
-        self._note(sighting)
+        self._note(sighting, doubt)
         if not marked and trail.pheromone >= ALARM_LEVEL:
             yield self._alarm(sighting)
 
     def judge_flood(self, flood: Flood) -> Iterator[Decision]:
         if not self.is_settled(flood.source, flood.time):
-            alarm = Decision("alarm", source_network(flood.source), flood.time, flood.reason)
+            alarm = Decision(
+                "alarm", source_network(flood.source), flood.time, flood.reason, kind="flood"
+            )
             waiver = self._protection(flood.source, flood.time) or safety.honest_load(flood.record)
             yield from self._sting(alarm, self._trail(flood.source, flood.time), waiver, False)
 
     def judge_chain(self, chain: Chain, marks: int, record: int) -> Iterator[Decision]:
         source, time = chain.source, chain.time
         reason = f"{CHAIN_PHRASE} ({', then '.join(chain.steps)})"
-        alarm = Decision("alarm", source_network(source), time, reason, None, chain.steps)
+        alarm = Decision(
+            "alarm", source_network(source), time, reason, None, chain.steps, kind="exploit"
+        )
         if doubt := honest_chain(chain, marks, record):
             yield replace(alarm, reason=f"{reason}; not banned: {doubt}")
         elif self.is_settled(source, time):
@@ -192,23 +201,28 @@ class Hive:
             trail.until = time + trail.ban_length
         yield alarm.as_ban(trail.until)
 
-    def _put_into_words(self, vector: Vector) -> str:
-        return explain(
-            self._jury.first_to_fire(vector) or self._guards.first_to_fire(vector), vector
-        )
+    def _ask_the_forest(self, vector: Vector) -> str:
+        objects = self._second_opinion and self._second_opinion.objects_to(vector)
+        return "the forest takes it for one of those labelled benign" if objects else ""
+
+    def _put_into_words(self, vector: Vector) -> tuple[str, str]:
+        """Return the reason, and the kind of attack."""
+        detector = self._jury.first_to_fire(vector) or self._guards.first_to_fire(vector)
+        return explain(detector, vector), self._namer.name(vector) if self._namer else ""
 
     def _alarm(self, sighting: Sighting) -> Decision:
         requests = tuple(map(printable, sighting.suspect.requests))
-        reason = f"{self._explain(sighting.vector)} (last: {requests[-1]})"
+        reason, kind = self._explain(sighting.vector)
         return Decision(
             "alarm",
             source_network(source_in(sighting.caller)),
             sighting.time,
-            reason,
+            f"{reason} (last: {requests[-1]})",
             None,
             requests,
             printable(sighting.scene.agent_text),
             service_of(sighting.caller),
+            kind,
         )
 
 

@@ -1,12 +1,13 @@
 """The administrator's choices about who may be banned, and for how long."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from beeids.addresses import Network, NetworkSet
 from beeids.alarm.protected import ALWAYS_PROTECTED
 from beeids.config import Settings
+from beeids.learn.kinds import Lesson
 
 
 class Caution(NamedTuple):
@@ -42,6 +43,7 @@ class Policy:
     longest_ban: float = 7 * 86400.0
     caution: Caution = CAUTIONS["normal"]
     excused: Mapping[int, Excuse] = field(default_factory=dict)  # by request
+    lessons: Sequence[Lesson] = ()
 
     def ban_length(self, previous: float) -> float:
         """Given the length of the source's previous ban, or 0."""

@@ -170,10 +170,11 @@ class Decision:
     requests: tuple[str, ...] = ()  # the latest ones that counted against the source
     agent: str = ""  # as the last of them gave it
     service: Service = "web"  # whose ports a ban covers
+    kind: str = ""  # of the attack, such as "probe"
 
     def as_ban(self, until: float) -> Decision:
         told = self.reason, until, self.requests, self.agent
-        return Decision("ban", self.source, self.time, *told, self.service)
+        return Decision("ban", self.source, self.time, *told, self.service, self.kind)
 
 
 @dataclass(frozen=True, slots=True)

@@ -211,3 +211,11 @@ def coarsen(vector: Vector) -> Vector:
         feature.levels[bisect_right(feature.levels, value) - 1] * (value >= feature.levels[0])
         for feature, value in zip(FEATURES, vector, strict=True)
     )
+
+
+def named(vector: Vector) -> dict[str, int]:
+    return {name: value for name, value in zip(PLACES, vector, strict=True) if value}
+
+
+def vector_of(values: Mapping[str, int]) -> Vector:
+    return tuple(values.get(name, 0) for name in PLACES)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beeids.features.vector import FEATURES, PLACES, Vector, coarsen
+from beeids.features.vector import FEATURES, PLACES, Vector, coarsen, vector_of
 from beeids.learn.arrays import Floats
 from beeids.learn.slda import Discriminant, Statistics
 from beeids.swarm.founders import Examples
@@ -50,7 +50,7 @@ class Namer:
         self._features, statistics = kinds.features, kinds.statistics
         if lessons:
             # Each is a class of its own, since one more example would not move a kind's mean.
-            latest = {coarsen(_vector(lesson.counts)): lesson.kind for lesson in lessons}
+            latest = {coarsen(vector_of(lesson.counts)): lesson.kind for lesson in lessons}
             classes = [f"{kind}\t{number}" for number, kind in enumerate(latest.values())]
             statistics += Statistics.of(_rows([*latest], self._features), classes, _LESSON_WEIGHT)
         self._discriminant = Discriminant(statistics)
@@ -58,10 +58,6 @@ class Namer:
     def name(self, vector: Vector) -> str:
         scores = self._discriminant.scores(_rows([coarsen(vector)], self._features))
         return self._discriminant.classes[scores.argmax()].partition("\t")[0]
-
-
-def _vector(counts: Mapping[str, int]) -> Vector:
-    return tuple(counts.get(name, 0) for name in PLACES)
 
 
 def _rows(vectors: Sequence[Vector], features: list[str]) -> Floats:
