@@ -1,12 +1,13 @@
 """The reasoning behind a judgement, put into words for `beeids explain`."""
 
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from beeids.alarm.mistakes import excuses_for
 from beeids.features.observer import Sighting
-from beeids.features.vector import FEATURES, PLACES, Feature, Role
+from beeids.features.vector import FEATURES, Feature, Role, Vector
 from beeids.model import Model
-from beeids.swarm.detectors import Detector, holds
+from beeids.swarm.detectors import Detector, Jury
 from beeids.text import printable
 
 
@@ -16,39 +17,46 @@ class Judgement(NamedTuple):
     why: str
 
 
-def case_of(judgement: Judgement, model: Model) -> dict[str, Any]:
-    sighting = judgement.sighting
-    values = dict(zip(PLACES, sighting.vector, strict=True))
+class Explainer:
+    """Attackers are much alike, so what is said of a vector is kept for the next."""
 
-    def fires(detector: Detector) -> bool:
-        return all(holds(FEATURES[PLACES[n]], level, values[n]) for n, level in detector.items())
+    def __init__(self, model: Model) -> None:
+        self._usual = model.usual
+        self._swarms = [Jury([swarm]) for swarm in model.swarms]
+        self._guards = Jury([model.guards])
+        self._grounds = lru_cache(1024)(self._find_grounds)
+        self._sentence = cache(lambda levels: sentence(dict(levels)))
 
-    def first_to_fire(swarm: list[Detector]) -> Detector:
-        return next(filter(fires, swarm), {})
+    def case_of(self, judgement: Judgement) -> dict[str, Any]:
+        sighting = judgement.sighting
+        return {
+            "time": sighting.time,
+            "banned": judgement.banned,
+            "why": judgement.why,
+            **self._grounds(sighting.vector),
+            "requests": list(map(printable, sighting.suspect.requests)),
+            "agent": printable(sighting.scene.agent_text),
+            "excuses": excuses_for(sighting.suspect),
+        }
 
-    votes = list(filter(None, map(first_to_fire, model.swarms)))
-    fired = filter(None, [*votes, first_to_fire(model.guards)])
-    return {
-        "time": sighting.time,
-        "banned": judgement.banned,
-        "why": judgement.why,
-        "votes": len(votes),
-        "swarms": len(model.swarms),
-        "detectors": list(dict.fromkeys(map(sentence, fired))),
-        "observed": [
-            {
-                "feature": feature.name,
-                "text": feature.says(value),
-                "value": value,
-                "normal": model.usual.get(feature.name),
-            }
-            for feature, value in zip(FEATURES, sighting.vector, strict=True)
-            if value and feature.measure is None
-        ],
-        "requests": list(map(printable, sighting.suspect.requests)),
-        "agent": printable(sighting.scene.agent_text),
-        "excuses": excuses_for(sighting.suspect),
-    }
+    def _find_grounds(self, vector: Vector) -> dict[str, Any]:
+        votes = [found for swarm in self._swarms if (found := swarm.first_to_fire(vector))]
+        fired = filter(None, [*votes, self._guards.first_to_fire(vector)])
+        return {
+            "votes": len(votes),
+            "swarms": len(self._swarms),
+            "detectors": list(dict.fromkeys(self._sentence(tuple(d.items())) for d in fired)),
+            "observed": [
+                {
+                    "feature": feature.name,
+                    "text": feature.says(value),
+                    "value": value,
+                    "normal": self._usual.get(feature.name),
+                }
+                for feature, value in zip(FEATURES, vector, strict=True)
+                if value and feature.measure is None
+            ],
+        }
 
 
 def sentence(detector: Detector) -> str:

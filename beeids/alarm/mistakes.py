@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import lru_cache
 from math import ceil
 
 from beeids.alarm.policy import Excuse
@@ -47,6 +48,7 @@ def discount(sighting: Sighting, excused: Mapping[int, Excuse]) -> Sighting | No
     return replace(sighting, suspect=replace(suspect, counts=counts))
 
 
+@lru_cache(1024)
 def _acts(bits: int) -> list[Act]:
     return [act for place, act in enumerate(ACTS) if bits >> place & 1]
 

@@ -6,7 +6,7 @@ from math import inf
 from typing import Any
 
 from beeids.addresses import source_network, source_of
-from beeids.alarm.cases import Judgement, case_of
+from beeids.alarm.cases import Explainer, Judgement
 from beeids.alarm.mistakes import excuses_for
 from beeids.alarm.policy import merged
 from beeids.events import Batch, Login, printable
@@ -18,7 +18,7 @@ from beeids.store.state import State
 
 BURST_SECONDS = 60.0
 MOST_REQUESTS = 50  # of one burst
-MOST_BURSTS = 1000
+MOST_BURSTS = 200  # at a time: following one judges its lines a second time
 
 _Case = dict[str, Any]
 
@@ -37,6 +37,7 @@ class Casebook:
 
     def use(self, model: Model) -> None:
         self._model = model
+        self._explainer = Explainer(model)
         self._observer: Observer | None = None
 
     def file(self, judgement: Judgement) -> None:
@@ -74,7 +75,9 @@ class Casebook:
         self._judgements.clear()
 
     def _case(self, judgement: Judgement) -> _Case:
-        return case_of(judgement, self._model) | {"service": service_of(judgement.sighting.caller)}
+        return self._explainer.case_of(judgement) | {
+            "service": service_of(judgement.sighting.caller)
+        }
 
     def _open_bans(self) -> None:
         for caller in [caller for caller, banned in self._judgements if banned]:
