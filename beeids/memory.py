@@ -3,7 +3,6 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
@@ -33,10 +32,14 @@ class Table(Generic[K, V]):
         self.get: Callable[[K], V | None] = self.entries.get  # a method would cost a call a line
         if saved is not None:
             self._changed = set()
-            self._json = TypeAdapter(kind)
+            adapter = TypeAdapter(kind)
+            self._dump = adapter.serializer.to_json  # dump_json, less its costly options
+            load = adapter.validator.validate_json
             for key, value in saved.items():
-                with suppress(ValueError):  # a damaged entry is as good as forgotten
-                    self.entries[json.loads(key)] = self._json.validate_json(value)
+                try:
+                    self.entries[_from_json(key)] = load(value)
+                except ValueError:  # a damaged entry is as good as forgotten
+                    continue
 
     def put(self, key: K, value: V) -> None:
         self.entries.pop(key, None)  # so that it moves to the end
@@ -66,15 +69,23 @@ class Table(Generic[K, V]):
         while self._changed:
             key = self._changed.pop()
             value = self.get(key)
-            yield json.dumps(key), None if value is None else self._json.dump_json(value).decode()
+            yield _as_json(key), None if value is None else self._dump(value).decode()
 
     def rows(self) -> Iterator[tuple[str, str]]:
         for key, value in self.entries.items():
-            yield json.dumps(key), self._json.dump_json(value).decode()
+            yield _as_json(key), self._dump(value).decode()
 
     def revise(self, change: Callable[[V], V]) -> None:
         for key, value in list(self.entries.items()):
             self.put(key, change(value))
+
+
+def _as_json(key: int | str) -> str:
+    return json.dumps(key) if isinstance(key, str) else str(key)
+
+
+def _from_json(key: str) -> Any:
+    return int(key) if key.isdecimal() else json.loads(key)
 
 
 class Memory:
