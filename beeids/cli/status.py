@@ -38,6 +38,8 @@ def _rows(status: dict[str, Any]) -> dict[str, str]:
     if not status["running"]:
         return {"Daemon": "not running; try `systemctl start beeids`", "Bans": in_force}
     age = status["model_age_seconds"]
+    # A daemon that has run since before an upgrade tells of neither.
+    evictions, faults = status.get("evictions", 0), status.get("faults", {})
     logs = map(printable, status["logs"])
     return {
         "Daemon": f"running for {format_duration(status['uptime_seconds'])}",
@@ -46,6 +48,7 @@ def _rows(status: dict[str, Any]) -> dict[str, str]:
         "Lag": format_duration(max(0, status["lag_seconds"])),
         "Alarms": f"{status['alarms']:,} since the start",
         "Bans": f"{in_force}, {status['bans']:,} since the start",
+        "Evicted": f"{evictions:,} entries from full tables",
         "Blocking": status["backend"],
         "Model": status["model"] + ("" if age is None else f", {format_duration(max(0, age))} old"),
-    }
+    } | {part.capitalize(): printable(fault) for part, fault in faults.items()}

@@ -37,6 +37,12 @@ class Bookmark(NamedTuple):
         now = time.time()
         return Bookmark(now, int((now - LOGINS_RECALLED) * 1e6))
 
+    def no_later_than(self, now: float) -> "Bookmark":
+        """After the clock is set back, new entries must not pass for ones from before the start."""
+        return Bookmark(
+            min(self.first_start, now), min(self.microseconds, int(now * 1e6)), self.cursor
+        )
+
 
 def journal_is_readable() -> bool:
     """journalctl succeeds with no journal at all, so an entry is the only proof."""

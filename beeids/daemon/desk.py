@@ -64,20 +64,25 @@ class Desk:
         return answer
 
     def status(self, request: Request) -> dict[str, Any]:
-        return {"running": False, "bans_in_force": len(self._state.bans(time.time()))}
+        return {
+            "running": False,
+            "bans_in_force": sum(self._state.count_bans(time.time()).values()),
+        }
 
     def bans(self, request: Request) -> list[dict[str, Any]]:
+        return self._bans_of(None)
+
+    def _bans_of(self, sources: Iterable[Network] | None) -> list[dict[str, Any]]:
         return [
             ban._asdict() | {"source": format_network(ban.source), "blocked": blocks(ban.backend)}
-            for ban in self._state.bans(time.time())
+            for ban in self._state.bans(time.time(), sources)
         ]
 
     def explain(self, request: Request) -> list[dict[str, Any]]:
-        bans = self.bans(request)
         return [
             {
                 "source": format_network(source),
-                "bans": [ban for ban in bans if ban["source"] == format_network(source)],
+                "bans": self._bans_of([source]),
                 "protected": self._protection(source),
                 "cases": self._state.cases(source),
                 "history": self._state.decisions_about(source, SHOWN_DECISIONS),

@@ -10,7 +10,7 @@ from beeids.store.state import Ban, State
 
 def lift(state: State, settings: QuarantineSettings, targets: NetworkSet) -> list[Ban]:
     """Lift each ban that touches `targets`, in the firewall that made it. The caller commits."""
-    bans = [ban for ban in state.bans(time.time()) if targets.overlaps(ban.source)]
+    bans = state.bans_touching(targets, time.time())
     for backend in {ban.backend for ban in bans}:
         own = [(ban.source, ban.service) for ban in bans if ban.backend == backend]
         BACKENDS[backend](settings).unblock(own)

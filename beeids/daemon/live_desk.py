@@ -4,7 +4,7 @@ import time
 from dataclasses import asdict
 from typing import Any
 
-from beeids.addresses import Network, NetworkSet, format_network
+from beeids.addresses import Network, NetworkSet
 from beeids.daemon.control import Request
 from beeids.daemon.desk import Desk, networks_in
 from beeids.daemon.loop import Daemon
@@ -41,8 +41,7 @@ class LiveDesk(Desk):
                 for s in sources
             ]
         )
-        names = set(map(format_network, sources))
-        made = [ban for ban in self.bans(request) if ban["source"] in names and ban["time"] == now]
+        made = [ban for ban in self._bans_of(sources) if ban["time"] == now]
         if not made:
             raise BeeidsError("The firewall refused the ban. `journalctl -t beeids` says why.")
         return made

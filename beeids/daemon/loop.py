@@ -8,12 +8,14 @@ from beeids.addresses import Network, NetworkSet
 from beeids.config import Settings
 from beeids.daemon.addresses import own_networks
 from beeids.daemon.allowlist import Names
+from beeids.daemon.clock import Clock, describe_jump
 from beeids.daemon.desk import policy_in_force
 from beeids.daemon.lifting import lift
 from beeids.daemon.meter import Meter, Status
 from beeids.daemon.models import Models
 from beeids.daemon.quarantine import Quarantine
 from beeids.daemon.records import Records
+from beeids.daemon.storage import Storage
 from beeids.daemon.vetting import Verdicts, Vetting
 from beeids.daemon.watch import Watch
 from beeids.errors import BeeidsError
@@ -23,11 +25,12 @@ from beeids.respond.destinations import Destinations
 from beeids.respond.firewall import blocks
 from beeids.respond.ports import ports_by_service
 from beeids.respond.proxies import CDN_DEFEATS_BANS, LeakWatch, bypassed_by_cdn
-from beeids.store.state import State
+from beeids.store.sturdy import SturdyState
 
 POLL_SECONDS = 1.0
 SAMPLE_SECONDS = 20.0
 FIREWALL_CHECK_SECONDS = 10.0
+PRUNE_CHECK_SECONDS = 10.0
 
 
 @dataclass
@@ -42,7 +45,7 @@ class Daemon:
         self,
         settings: Settings,
         dry_run: bool,
-        state: State,
+        state: SturdyState,
         alerts: Alerts,
         wake: Callable[[], None],
     ) -> None:
@@ -53,11 +56,17 @@ class Daemon:
         self._records = Records(settings.metrics, state)
         self._own = own_networks()
         self._models = Models(settings, alerts, wake)
-        self._watch = Watch(settings, policy_in_force(settings, self._own, state), state, wake)
+        self._clock = Clock(state.document("clock"))
+        if jump := self._clock.jump():  # first, or bans that are over could be restored
+            state.shift_bans(jump, time.time())
         self._quarantine = Quarantine(settings, dry_run, state, alerts)
-        if blocks(self._quarantine.backend):
-            self._quarantine.take_over(settings, (ban.backend for ban in state.bans(time.time())))
+        self._watch = Watch(settings, policy_in_force(settings, self._own, state), state, wake)
         self._vetting = Vetting(state.document("vetting"), wake)
+        if jump:
+            self._follow_clock(jump)
+        if blocks(self._quarantine.backend):
+            self._quarantine.take_over(settings, state.backends(time.time()))
+        self._storage = Storage(state, alerts)
         self._leaks = LeakWatch()
         self._meter = Meter()
         self._names = Names(state, wake)
@@ -65,6 +74,7 @@ class Daemon:
             _Chore(SAMPLE_SECONDS, self._sample_host),
             _Chore(POLL_SECONDS, lambda: self._quarantine.tend()),
             _Chore(FIREWALL_CHECK_SECONDS, lambda: self._quarantine.check()),
+            _Chore(PRUNE_CHECK_SECONDS, self._prune),
             _Chore(60.0, self._tidy),
         ]
         self._lift_protected()
@@ -100,12 +110,24 @@ class Daemon:
             lag_seconds=0.0 if caught_up else round(now - meter.latest, 1),
             alarms=meter.alarms,
             bans=meter.bans,
-            bans_in_force=len(self._state.bans(now)),
+            bans_in_force=sum(self._state.count_bans(now).values()),
+            evictions=self._watch.memory.evictions,
+            faults=self._faults(),
             model="training" if not model else "provisional" if model.provisional else "ready",
             model_age_seconds=round(now - self._models.learned_at, 1) if model else None,
         )
 
-    def turn(self) -> None:
+    def mind_clock(self) -> None:
+        """Call it before anything else, whenever time has passed."""
+        if jump := self._clock.jump():
+            self._state.shift_bans(jump, time.time())
+            self._follow_clock(jump)
+            self._quarantine.retime()
+            self._leaks = LeakWatch()
+            self._commit()
+
+    def turn(self) -> int:
+        """Return the number of lines read."""
         if self._names.tend():
             self.renew_policy()
         self._models.tend(self._watch.misfit)
@@ -122,6 +144,7 @@ class Daemon:
             if time.monotonic() >= chore.due:
                 chore.do()
                 chore.due = time.monotonic() + chore.period
+        return sum(map(len, batches))
 
     @property
     def settings(self) -> Settings:
@@ -134,6 +157,7 @@ class Daemon:
         for ban in bans:
             self._watch.pipeline.impose(ban)
         self._act_on(bans)
+        self._quarantine.forget(NetworkSet(ban.source for ban in bans))  # refused means not made
 
     def reload(self, settings: Settings) -> None:
         """Take up all of the new settings, or raise BeeidsError and take up none."""
@@ -150,6 +174,7 @@ class Daemon:
             self._watch.follow(old)
             raise
         quarantine.take_over(old, [self._quarantine.backend])
+        quarantine.waiting = self._quarantine.waiting
         self._quarantine = quarantine
         self._settings = settings
         self._alerts.redirect(destinations)
@@ -165,9 +190,26 @@ class Daemon:
         self._watch.close()
         self._records.close()
 
+    def save(self) -> None:
+        """Give a state that is held in memory a last chance to reach its file."""
+        self._commit()
+        if self._state.trouble:
+            self._state.recover(self._watch.memory.rows)
+
+    def _faults(self) -> dict[str, str]:
+        troubles = {"state": self._state.trouble, "firewall": self._quarantine.trouble}
+        return {part: trouble for part, trouble in troubles.items() if trouble}
+
+    def _follow_clock(self, jump: float) -> None:
+        self._state.save_document("clock", self._clock.checked_at)
+        self._watch.shift(jump, self._settings)
+        self._vetting.shift(jump)
+        self._alerts.notice(Notice("clock", time.time(), describe_jump(jump)))
+
     def _sample_host(self) -> None:
         notices = self._watch.sample_host()
-        self._records.sampled(self._watch.host.load)
+        self._records.sampled(self._watch.host.load, self._watch.memory.evictions, self._faults())
+        self._state.save_document("clock", self._clock.checked_at)
         self._act_on(notices)
 
     def _act_on(self, outcomes: Sequence[Decision | Notice]) -> None:
@@ -181,11 +223,11 @@ class Daemon:
         wanted = {(ban.source, ban.service) for ban in verdicts.bans + verdicts.spared}
         for source, service in wanted - {(ban.source, ban.service) for ban in made}:
             self._watch.pipeline.withdraw(source, service)
-        try:
-            self._commit()
-        except BeeidsError:
-            self._quarantine.retract(made)
-            raise
+        for ban in made:
+            if (ban.source, ban.service) not in wanted:  # it has waited for the firewall
+                self._watch.pipeline.impose(ban)
+        self._commit()
+        self._storage.tend(self._watch.memory.rows)
         self._records.decided(alarms + made)
         self._meter.alarms += len(alarms)
         self._meter.bans += len(made)
@@ -217,6 +259,7 @@ class Daemon:
         self._state.commit()
 
     def unban(self, targets: NetworkSet, reason: str) -> list[Network]:
+        self._quarantine.forget(targets)
         lifted = lift(self._state, self._settings.quarantine, targets)
         for held in self._vetting.forget(targets):
             self._watch.pipeline.pardon(held.source)
@@ -250,11 +293,12 @@ class Daemon:
         self._watch.use(self._watch.model, policy_in_force(self._settings, self._own, self._state))
         self._lift_protected()
 
+    def _prune(self) -> None:
+        self._storage.prune(self._settings.keep_history, self._clock.gain)
+        self._commit()
+
     def _tidy(self) -> None:
         self._alerts.end_minute()
-        self._state.prune(time.time())
-        self._state.forget_history(time.time() - self._settings.keep_history, time.time())
-        self._commit()
         if (own := own_networks()) != self._own:
             self._own = own
             self.renew_policy()

@@ -20,6 +20,8 @@ class Status:
     alarms: int
     bans: int
     bans_in_force: int
+    evictions: int  # entries dropped from full tables of evidence
+    faults: dict[str, str]  # what is wrong now, with "state" or "firewall"
     model: str  # "ready", "provisional" or "training"
     model_age_seconds: float | None
 

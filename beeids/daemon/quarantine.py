@@ -2,24 +2,37 @@
 
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from typing import cast
 
+from beeids.addresses import NetworkSet, format_network
 from beeids.config import Settings
 from beeids.errors import BeeidsError
-from beeids.events import Decision
+from beeids.events import Decision, Service
 from beeids.respond.alerts import Alerts
 from beeids.respond.firewall import BACKENDS, DRY_RUN, blocks
-from beeids.store.state import Outcome, State
+from beeids.respond.ports import Target
+from beeids.store.state import State
+from beeids.store.sturdy import BANS_IN_DOUBT
+
+MOST_WAITING = 10_000
+RETRY_SECONDS = 1.0
+LONGEST_PAUSE = 60.0
+ADOPTED = "found in the firewall after its record was lost"
 
 
 class Quarantine:
+    """While the firewall fails, bans wait for it, and it is tried again now and then."""
+
     def __init__(self, settings: Settings, dry_run: bool, state: State, alerts: Alerts) -> None:
         """Set the firewall up with the bans in force, or raise BeeidsError."""
         self.backend = DRY_RUN if dry_run else settings.quarantine.backend
+        self.trouble = ""  # why the firewall is failing, if it is
+        self.waiting: dict[Target, Decision] = {}
         self._firewall = BACKENDS[self.backend](settings.quarantine)
         self._oldest = settings.bans.first
         self._state = state
         self._alerts = alerts
+        self._retry_at = 0.0
         self._restore()
         if blocks(self.backend):
             # A ban that was only recorded must not excuse its source, nor lengthen a real one.
@@ -29,41 +42,43 @@ class Quarantine:
         return now - ban.time < self._oldest
 
     def enforce(self, bans: Sequence[Decision], now: float) -> list[Decision]:
-        """Apply the bans that are still current and return them. Record what became of each."""
-        current = []
+        """Apply the bans that are still current, and any that waited. Record and return them."""
+        new = []
         for ban in bans:
             if self.is_current(ban, now):
-                current.append(ban)
+                new.append(ban)
             else:
                 self._state.record(ban, self.backend, "old")
-        if not current:
-            return []
-        outcome: Outcome = "made"
-        try:
-            self._mend()
-            self._firewall.block({(b.source, b.service): b.until - now for b in current if b.until})
-        except BeeidsError as error:
-            outcome = "refused"
-            self._doubted = True  # some may have gone in
-            for ban in current:
-                self._alerts.refusal(ban, str(error))
-        for ban in current:
-            self._state.record(ban, self.backend, outcome)
-        return current if outcome == "made" else []
+        if not self._resting and (new or self.waiting):
+            targets = set(map(_target, new))
+            waited = [ban for target, ban in self.waiting.items() if target not in targets]
+            due = [ban for ban in waited if self.is_current(ban, now)] + new
+            if self._apply(due):
+                self.waiting = {}
+                for ban in due:
+                    self._state.record(ban, self.backend, "made")
+                return due
+        for ban in new:
+            if self.waiting.pop(_target(ban), None) is None:
+                self._state.record(ban, self.backend, "refused")
+            self.waiting[_target(ban)] = ban
+            if len(self.waiting) > MOST_WAITING:
+                del self.waiting[next(iter(self.waiting))]
+        return []
 
-    def retract(self, bans: Iterable[Decision]) -> None:
-        """Undo bans whose record was lost: nobody could list or lift them."""
-        with suppress(BeeidsError):  # they still end by themselves
-            self._firewall.unblock((ban.source, ban.service) for ban in bans)
+    def forget(self, targets: NetworkSet) -> None:
+        """Drop the waiting bans that touch `targets`."""
+        self.waiting = {t: ban for t, ban in self.waiting.items() if not targets.overlaps(t[0])}
 
     def tend(self) -> None:
-        if self._doubted:
-            return  # `check` tries again, less often
+        if self.trouble or self._state.document(BANS_IN_DOUBT):
+            self.check()
+            return
+        began = time.monotonic()
         try:
             self._firewall.tend()
         except BeeidsError as error:
-            self._doubted = True
-            self._alerts.error("firewall", f"Bans may not begin or end on time: {error}")
+            self._fail(f"Bans may not begin or end on time: {error}", began)
 
     def take_over(self, settings: Settings, former: Iterable[str]) -> None:
         """End the bans of back ends that are no longer used: nothing would tend them."""
@@ -76,22 +91,74 @@ class Quarantine:
                 self._alerts.error("firewall", f"Bans may be left in {backend}: {error}")
 
     def check(self) -> None:
-        was_doubted = self._doubted
-        try:
-            self._mend()
-        except BeeidsError as error:
-            if not was_doubted:
-                self._alerts.error("firewall", f"Bans may not be in force: {error}")
+        if not (self._resting or self.waiting):  # `enforce` tries again for those that wait
+            self._apply([])
 
-    def _mend(self) -> None:
-        if self._doubted or not self._firewall.intact():
-            self._doubted = True
-            count = self._restore()
-            self._alerts.status("firewall", f"Rebuilt the firewall's rules; {count} bans in force.")
+    def retime(self) -> None:
+        """Take up the recorded bans again, as some back ends end them by the host's clock."""
+        self.waiting, began = {}, time.monotonic()
+        try:
+            self._restore()
+        except BeeidsError as error:
+            self._fail(f"Bans may not end on time: {error}", began)
+
+    @property
+    def _resting(self) -> bool:
+        return bool(self.trouble) and time.monotonic() < self._retry_at
+
+    def _apply(self, bans: Sequence[Decision]) -> bool:
+        """Mend the firewall if it needs it, and add these bans. Say whether that worked."""
+        began, restored = time.monotonic(), None
+        try:
+            self._adopt()
+            if self.trouble or not self._firewall.intact():
+                restored = self._restore()
+            if bans:
+                now = time.time()
+                # Never more than its length, whatever the clock has done meanwhile.
+                left = {_target(b): b.until - max(now, b.time) for b in bans if b.until}
+                self._firewall.block(left)
+        except BeeidsError as error:
+            lead = "Bans may not be in force"
+            if bans:
+                lead = f"Not blocked: {format_network(bans[0].source)}"
+            self._fail(f"{lead}: {error}", began)
+            return False
+        if restored is not None:
+            news = "The firewall works again" if self.trouble else "Rebuilt the firewall's rules"
+            self._alerts.status("firewall", f"{news}; {restored} bans were restored.")
+        self.trouble = ""
+        return True
+
+    def _fail(self, reason: str, began: float) -> None:
+        if not self.trouble:
+            self._alerts.error("firewall", f"{reason} New bans wait until the firewall works.")
+        self.trouble = reason
+        # A program that hangs must leave most of the time for reading the logs.
+        pause = max(RETRY_SECONDS, 3 * (time.monotonic() - began))
+        self._retry_at = time.monotonic() + min(pause, LONGEST_PAUSE)
 
     def _restore(self) -> int:
+        left = self._state.time_left(self.backend, time.time())
+        if self._adopt():  # only now, as reading the bans may be what shows the damage
+            left = self._state.time_left(self.backend, time.time())
+        self._firewall.reset(left)
+        return len(left)
+
+    def _adopt(self) -> bool:
+        """If records may have been lost, record the bans that only the firewall knows of."""
+        if not self._state.document(BANS_IN_DOUBT):
+            return False
         now = time.time()
-        bans = [ban for ban in self._state.bans(now) if ban.backend == self.backend]
-        self._firewall.reset({(ban.source, ban.service): ban.until - now for ban in bans})
-        self._doubted = False
-        return len(bans)
+        recorded = self._state.time_left(self.backend, now)
+        for (source, name), seconds in self._firewall.held().items():
+            if (source, name) not in recorded and seconds > 1:  # the firewall rounds up
+                service = cast(Service, name)
+                ban = Decision("ban", source, now, ADOPTED, now + seconds, service=service)
+                self._state.record(ban, self.backend, "made")
+        self._state.save_document(BANS_IN_DOUBT, None)
+        return True
+
+
+def _target(ban: Decision) -> Target:
+    return ban.source, ban.service

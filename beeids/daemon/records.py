@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from beeids.config import MetricsSettings
 from beeids.events import Batch, Decision
@@ -35,6 +35,8 @@ class Records:
         self._in_force: Counter[str] = Counter()
         self._host: Mapping[str, float] = {}
         self._sampled_at = 0.0
+        self._evictions = 0
+        self._faults: Collection[str] = ()
         self._endpoint = Endpoint(settings, self._metrics) if settings.port else None
 
     def read(self, batch: Batch) -> None:
@@ -46,12 +48,13 @@ class Records:
     def decided(self, decisions: Iterable[Decision]) -> None:
         self._decisions.update((decision.event, decision.service) for decision in decisions)
 
-    def sampled(self, host: Mapping[str, float]) -> None:
+    def sampled(self, host: Mapping[str, float], evictions: int, faults: Collection[str]) -> None:
         now = time.time()
         self._state.raise_peaks(now, host)
         if self._endpoint:
             self._in_force = Counter(self._state.count_bans(now))
         self._host, self._sampled_at = host, now
+        self._evictions, self._faults = evictions, faults
 
     def close(self) -> None:
         if self._endpoint:
@@ -66,6 +69,13 @@ class Records:
             yield Metric(f"{event}s_total", meaning, made)
         in_force = {label: self._in_force[service] for service, label in labels.items()}
         yield Metric("bans_in_force", "Bans that have not ended.", in_force)
+        yield Metric("evictions_total", "Entries dropped from full tables.", {"": self._evictions})
+        failing = {
+            f'{{part="{part}"}}': int(part in self._faults) for part in ("state", "firewall")
+        }
+        yield Metric(
+            "failing", "1 while the state cannot be saved, or the firewall fails.", failing
+        )
         yield Metric(
             "sample_timestamp_seconds", "When the gauges were taken.", {"": self._sampled_at}
         )

@@ -20,8 +20,12 @@ from beeids.daemon.notify import notify, watchdog_interval
 from beeids.errors import BeeidsError
 from beeids.respond.alerts import Alerts
 from beeids.store.state import State
+from beeids.store.sturdy import SturdyState
 
-GATHER_SECONDS = 0.1  # between turns at least, so that a busy log is read in batches
+# Between turns at least, so that lines are read in batches. A turn costs much the same for one line
+# as for a hundred, so a trickle is left to gather for longer.
+GATHER_SECONDS, TRICKLE_SECONDS = 0.1, 0.4
+TRICKLE_LINES = 20
 
 _Request = tuple[Request, Future[Any]]
 
@@ -41,9 +45,17 @@ class _Inbox:
         self._queue.put((request, answer))
         return answer.result()
 
-    def wait(self, seconds: float) -> int | _Request | None:
+    def wait(self, seconds: float, unwoken: float) -> int | _Request | None:
+        """Wait for `seconds` at most. For the first `unwoken` of them, a waking is put off."""
+        began = time.monotonic()
         with suppress(Empty):
-            return self._queue.get(timeout=seconds)
+            while not (
+                message := self._queue.get(timeout=max(0, began + seconds - time.monotonic()))
+            ):
+                seconds = min(seconds, unwoken)
+                if time.monotonic() >= began + seconds:
+                    break
+            return message
         return None
 
 
@@ -56,7 +68,7 @@ def run(config: Path | None, dry_run: bool, write: Callable[[str], None], echo: 
             raise BeeidsError(
                 f"Another beeids is using {settings.state_dir}. Stop it, or set another state_dir."
             )
-        state = stack.enter_context(closing(State(settings.state_dir)))
+        state = stack.enter_context(closing(SturdyState(settings.state_dir)))
         alerts = stack.enter_context(closing(Alerts(settings.alerts, write, echo)))
         daemon = stack.enter_context(closing(Daemon(settings, dry_run, state, alerts, inbox.wake)))
         control.serve(inbox.ask)
@@ -68,6 +80,7 @@ def run(config: Path | None, dry_run: bool, write: Callable[[str], None], echo: 
             alerts.error("stop", str(error))
             raise
         notify("STOPPING=1")
+        daemon.save()
         alerts.status("stop", "Stopped. Bans stay in force until they end.")
 
 
@@ -77,15 +90,18 @@ def _serve(
     next_ping = 0.0
     while True:
         started = time.monotonic()
-        daemon.turn()
+        daemon.mind_clock()
+        lines = daemon.turn()
         # Pinged from here, so that systemd notices when the work itself is stuck.
         if started >= next_ping:
             notify("WATCHDOG=1")
             next_ping = started + watchdog_interval()
-        patience = daemon.patience
-        match inbox.wait(patience):
+        gather = TRICKLE_SECONDS if 0 < lines < TRICKLE_LINES else GATHER_SECONDS
+        message = inbox.wait(daemon.patience, started + gather - time.monotonic())
+        daemon.mind_clock()
+        match message:
             case None:
-                time.sleep(max(0, started + min(patience, GATHER_SECONDS) - time.monotonic()))
+                pass
             case (request, answer):
                 try:
                     answer.set_result(LiveDesk(daemon, state).answer(request))

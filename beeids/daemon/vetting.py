@@ -68,6 +68,14 @@ class Vetting:
             for address in batch.address.take(rows).take(claims).tolist():
                 _keep(self._ipv6, source_of(address), address)
 
+    def shift(self, seconds: float) -> None:
+        """Follow the clock, which has been set."""
+        for case in self._cases:
+            ban = case.ban
+            case.ban = replace(
+                ban, time=ban.time + seconds, until=ban.until and ban.until + seconds
+            )
+
     def forget(self, targets: NetworkSet) -> list[Decision]:
         """Close the cases that touch `targets`, and return the bans that were still held."""
         closed = [case for case in self._cases if targets.overlaps(case.ban.source)]

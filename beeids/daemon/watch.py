@@ -33,16 +33,17 @@ class Watch:
         self.model: Model | None = None  # until there is one, lines wait in their files
         self._state = state
         self._wake = wake
-        self._memory = Memory(state.evidence())
-        self.pipeline = Pipeline(Model(), policy, self._memory)
+        self.memory = Memory(state.evidence())
+        self.pipeline = Pipeline(Model(), policy, self.memory)
         self._casebook = Casebook()
-        self.host = Host(settings, self._memory, state, wake)
+        self.host = Host(settings, self.memory, state, wake)
         self._health = LogHealth(state.document("health"))
         self._proxies = ProxyWatch()
         self.sources = Sources(settings, state.document("place"), wake)
         self._read_at = time.monotonic()
         self._caught_up = False
         self._told_of_skew: set[str] = set()
+        self._jump = 0.0  # of the clock, while lines from before it may still be unread
 
     def follow(self, settings: Settings) -> None:
         sources = Sources(settings, self.sources.place(), self._wake)
@@ -51,10 +52,22 @@ class Watch:
         self._told_of_skew.clear()
         self.host.follow(settings)
 
+    def shift(self, seconds: float, settings: Settings) -> None:
+        """Follow the clock, which has been set, so that all evidence keeps its age."""
+        now, place = time.time(), self.sources.place()
+        self.pipeline.shift(lambda moment: min(moment + seconds, now))
+        self.host.close()
+        self.host = Host(settings, self.memory, self._state, self._wake)
+        if place["journal"]:
+            place["journal"] = journal.Bookmark(*place["journal"]).no_later_than(now)
+            self.sources.close()
+            self.sources = Sources(settings, place, self._wake)
+        self._jump, self._caught_up = seconds, False
+
     def use(self, model: Model | None, policy: Policy) -> None:
         if model is not self.model or policy is not self.policy:
             self.model, self.policy = model, policy
-            self.pipeline = Pipeline(model or Model(), policy, self._memory, self._casebook.file)
+            self.pipeline = Pipeline(model or Model(), policy, self.memory, self._casebook.file)
             self._casebook.use(model or Model())
 
     @property
@@ -85,6 +98,9 @@ class Watch:
         for log, batch, _ in news:
             if len(batch):
                 now = time.time()
+                if self._jump:
+                    stale = np.abs(batch.time + self._jump - now) < np.abs(batch.time - now)
+                    batch = replace(batch, time=batch.time + stale * self._jump)
                 outcomes += self._check_clock(log, batch, now)
                 outcomes += self._proxies.feed(log, batch, now)
                 # A stamp from the future would stretch a ban, and stop evidence from fading.
@@ -93,6 +109,7 @@ class Watch:
                 self._casebook.follow(batches[-1])
         self._caught_up = not (self.behind or self.sources.starting)
         if self._caught_up:
+            self._jump = 0.0
             outcomes += self.pipeline.advance(before)
         return batches, outcomes
 
@@ -105,7 +122,7 @@ class Watch:
     def save(self) -> None:
         """Put evidence and positions in the open transaction, so that they always agree."""
         self._casebook.save(self._state)
-        self._state.save_evidence(self._memory.changes())
+        self._state.save_evidence(self.memory.changes())
         self._state.save_document("place", self.sources.place())
 
     def close(self) -> None:

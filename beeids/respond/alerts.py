@@ -73,14 +73,6 @@ class Alerts:
             source = format_network(alarm.source)
             self._log.msg("alarm", source=source, service=alarm.service, reason=alarm.reason)
 
-    def refusal(self, ban: Decision, cause: str) -> None:
-        if self._within_cap("firewall"):
-            reason = f"Not blocked: {cause} It was wanted for: {ban.reason}"
-            source = format_network(ban.source)
-            self._log.error(
-                "error", topic="firewall", source=source, service=ban.service, reason=reason
-            )
-
     def notice(self, notice: Notice) -> None:
         if self._within_cap(notice.topic):
             self._log.warning("notice", topic=notice.topic, reason=notice.reason)
@@ -145,9 +137,10 @@ class Alerts:
             self._write(line)
 
     def _complain(self, error: OSError) -> None:
-        self._console.post(
-            f"Cannot reach syslog: {error}. Alerts wait until it answers; check alerts.syslog."
-        )
+        reason = f"Cannot reach syslog: {error}. Alerts wait until it answers; check alerts.syslog."
+        self._console.post(reason)
+        fields = {"action": "error", "topic": "syslog", "reason": reason}
+        self._share(None, "error", _as_plain_text(None, "error", fields))
 
 
 def _as_plain_text(_: object, level: str, fields: EventDict) -> EventDict:

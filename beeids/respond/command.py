@@ -33,6 +33,10 @@ class Command:
     def intact(self) -> bool:
         return bool(self._command and find_program(self._command[0]))
 
+    def held(self) -> dict[Target, float]:
+        """The program cannot be asked, so these are only the bans that this process gave it."""
+        return {target: end - time.time() for target, end in self._ends.items()}
+
     def tend(self) -> None:
         now = time.time()
         if ended := [target for target, end in self._ends.items() if end <= now]:

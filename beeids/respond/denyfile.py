@@ -76,6 +76,11 @@ class DenyFile:
         unchanged = self._written is not None and self._read() == self._written
         return unchanged and (not self._ssh or self._ssh.intact())
 
+    def held(self) -> dict[Target, float]:
+        web = {(source, "web"): end - time.time() for source, end in self._ends.items()}
+        ssh = Nftables(self._settings)
+        return web | (_of_ssh(ssh.held()) if ssh.intact() else {})
+
     def tend(self) -> None:
         due = time.time() >= self._due and time.monotonic() >= self._not_before
         # If another has lifted a ban, writing would bring it back. A reset follows instead.

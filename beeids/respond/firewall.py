@@ -29,6 +29,9 @@ class Firewall(Protocol):
     def intact(self) -> bool:
         """Say whether what `reset` set up, in this process or else another, is in place."""
 
+    def held(self) -> dict[Target, float]:
+        """Return the bans that it holds, as far as it can tell, for when their record is lost."""
+
     def tend(self) -> None:
         """Do what has fallen due, such as ending bans. It is called about once a second."""
 
@@ -51,6 +54,9 @@ class NoFirewall:
 
     def intact(self) -> bool:
         return True
+
+    def held(self) -> dict[Target, float]:
+        return {}
 
     def tend(self) -> None:
         pass

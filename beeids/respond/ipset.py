@@ -1,9 +1,11 @@
 """Bans as ipset entries with kernel timeouts, dropped by an iptables chain of our own."""
 
 import math
+import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from ipaddress import ip_network
 from itertools import product
 from pathlib import Path
 
@@ -17,6 +19,7 @@ _CHAIN = "beeids"
 _JUMP = f"PREROUTING -j {_CHAIN}"
 _FAMILIES = {4: ("inet", "iptables"), 6: ("inet6", "ip6tables")}
 _LONGEST_TIMEOUT = 2_147_483  # seconds that ipset accepts: under 25 days
+_ENTRY = re.compile(r"^add beeids_(web|ssh)_v[46] (\S+) timeout (\d+)", re.MULTILINE)
 _MEND = "It needs the packages ipset and iptables, and root or CAP_NET_ADMIN with CAP_NET_RAW."
 
 
@@ -48,6 +51,10 @@ class Ipset:
                 return f"-A {_JUMP}" in outline
             return outline == self._built and time.time() < self._renew_by
         return False
+
+    def held(self) -> dict[Target, float]:
+        entries = _ENTRY.findall(run_program(["ipset", "save"], _MEND))
+        return {(ip_network(source), service): float(left) for service, source, left in entries}
 
     def tend(self) -> None:
         pass

@@ -1,10 +1,13 @@
 """Bans as set elements with kernel timeouts, in an nftables table of our own."""
 
+import json
 import math
+import re
+import socket
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from ipaddress import IPv4Network, IPv6Network
-from itertools import product
+from ipaddress import IPv4Network, IPv6Network, ip_network
+from itertools import islice, product
 
 from beeids.addresses import Network
 from beeids.config import QuarantineSettings
@@ -24,11 +27,15 @@ _SHAPES: list[Network] = [
 # Prerouting sees forwarded packets too. Looking on both sides of DNAT (-100) catches a
 # container by its published port or by its own.
 _HOOKS = {"before_nat": -150, "after_nat": -90}
-_ELEMENTS_PER_CALL = 1000  # a user namespace limits the size of a netlink message
+_ELEMENTS_PER_CALL = 3000  # a user namespace limits the size of a netlink message
+_PATIENCE = 5.0  # seconds; a call takes a few hundredths
+_OUR_TABLE = re.compile(rf"^table {TABLE} {{.*?^}}", re.MULTILINE | re.DOTALL)
 _MEND = (
     "It needs the package nftables, root or CAP_NET_ADMIN, and a kernel with nf_tables; "
     "`beeids daemon --dry-run` needs none of them."
 )
+
+_Piece = list[tuple[str, str, int]]  # of each ban: its set, its address and its timeout
 
 
 class Nftables:
@@ -38,7 +45,7 @@ class Nftables:
 
     def reset(self, bans: Mapping[Target, float]) -> None:
         self._built = None
-        first, *others = list(_pieces(bans)) or [{}]
+        first, *others = list(_pieces(bans.items(), 1)) or [[]]
         _nft([*self._table(), *_add(first)])
         for piece in others:
             _nft(_add(piece))
@@ -46,11 +53,11 @@ class Nftables:
 
     def block(self, bans: Mapping[Target, float]) -> None:
         # Older kernels keep the timeout of an element that is added again.
-        for piece in _pieces(bans):
+        for piece in _pieces(bans.items(), 3):
             _nft([*_remove(piece), *_add(piece)])
 
     def unblock(self, targets: Iterable[Target]) -> None:
-        for piece in _pieces(dict.fromkeys(targets, 1.0)):
+        for piece in _pieces(((target, 1.0) for target in targets), 2):
             _nft([f"add table {TABLE}", *_sets(self._ports), *_remove(piece)])
 
     def intact(self) -> bool:
@@ -59,6 +66,21 @@ class Nftables:
         except BeeidsError:
             return False
         return outline == self._built if self._built else " drop" in outline
+
+    def held(self) -> dict[Target, float]:
+        bans: dict[Target, float] = {}
+        if _outline():
+            listing = run_program(["nft", "--json", f"list table {TABLE}"], _MEND)
+            names = {
+                _set_of(s, service): (s, service) for s, service in product(_SHAPES, self._ports)
+            }
+            for found in (item.get("set", {}) for item in json.loads(listing)["nftables"]):
+                for element in found.get("elem", []) if found.get("name") in names else []:
+                    shape, service = names[found["name"]]
+                    if isinstance(element, dict):  # one added by hand may have no timeout
+                        source = ip_network((element["elem"]["val"], shape.prefixlen), strict=False)
+                        bans[source, service] = element["elem"].get("expires", 0)
+        return bans
 
     def tend(self) -> None:
         pass
@@ -97,35 +119,45 @@ def _sets(services: Iterable[str]) -> Iterator[str]:
         yield f"add set {TABLE} {_set_of(shape, service)} {{ {kind} }}"
 
 
-def _pieces(bans: Mapping[Target, float]) -> Iterator[dict[Target, float]]:
-    items = list(bans.items())
-    for start in range(0, len(items), _ELEMENTS_PER_CALL):
-        yield dict(items[start : start + _ELEMENTS_PER_CALL])
-
-
-def _add(bans: Mapping[Target, float]) -> Iterator[str]:
+def _pieces(bans: Iterable[tuple[Target, float]], mentions: int) -> Iterator[_Piece]:
+    """Cut the bans to fit calls that mention each so many times."""
     # A timeout of zero would be for ever.
-    return _elements("add", {s: f" timeout {max(1, math.ceil(t))}s" for s, t in bans.items()})
+    elements = (
+        (_set_of(source, service), _address_of(source), max(1, math.ceil(seconds)))
+        for (source, service), seconds in bans
+    )
+    while piece := list(islice(elements, _ELEMENTS_PER_CALL // mentions)):
+        yield piece
 
 
-def _remove(bans: Mapping[Target, float]) -> list[str]:
+def _address_of(source: Network) -> str:
+    packed = source.network_address.packed
+    return socket.inet_ntop(socket.AF_INET if len(packed) == 4 else socket.AF_INET6, packed)
+
+
+def _add(piece: _Piece) -> Iterator[str]:
+    return _elements("add", ((name, f"{address} timeout {t}s") for name, address, t in piece))
+
+
+def _remove(piece: _Piece) -> list[str]:
     # Deleting an absent element would undo the whole transaction.
-    return [*_add(bans), *_elements("delete", dict.fromkeys(bans, ""))]
+    addresses = dict.fromkeys((name, address) for name, address, _ in piece)
+    return [*_add(piece), *_elements("delete", addresses)]
 
 
-def _elements(verb: str, options: Mapping[Target, str]) -> Iterator[str]:
+def _elements(verb: str, elements: Iterable[tuple[str, str]]) -> Iterator[str]:
     by_set = defaultdict(list)
-    for (source, service), option in options.items():
-        address = source.network_address
-        by_set[_set_of(source, service)].append(f"{type(address)(int(address))}{option}")
-    for name, elements in by_set.items():
-        yield f"{verb} element {TABLE} {name} {{ {', '.join(elements)} }}"
+    for name, element in elements:
+        by_set[name].append(element)
+    for name, listed in by_set.items():
+        yield f"{verb} element {TABLE} {name} {{ {', '.join(listed)} }}"
 
 
 def _outline() -> str:
     """List the table less its elements. Handles tell a reloaded copy from the original."""
-    return _nft([f"list table {TABLE}"], "--terse", "--handle")
+    # Asked for one table, nft 1.0.6 fetches every element even though it then prints none.
+    return "".join(_OUR_TABLE.findall(_nft(["list ruleset inet"], "--terse", "--handle")))
 
 
 def _nft(commands: Iterable[str], *options: str) -> str:
-    return run_program(["nft", *options, "--file", "-"], _MEND, commands)
+    return run_program(["nft", *options, "--file", "-"], _MEND, commands, _PATIENCE)

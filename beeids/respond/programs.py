@@ -8,14 +8,14 @@ from collections.abc import Iterable, Sequence
 from beeids.errors import BeeidsError
 from beeids.text import printable
 
-_PATIENCE = 20.0
-
 
 def find_program(name: str) -> str | None:
     return shutil.which(name, path=os.pathsep.join([*os.get_exec_path(), "/usr/sbin", "/sbin"]))
 
 
-def run_program(command: Sequence[str], mend: str, lines: Iterable[str] = ()) -> str:
+def run_program(
+    command: Sequence[str], mend: str, lines: Iterable[str] = (), patience: float = 20.0
+) -> str:
     """Feed `lines` to the command and return its output. If it fails, advise `mend`."""
     name, *arguments = command
     if not (program := find_program(name)):
@@ -25,9 +25,13 @@ def run_program(command: Sequence[str], mend: str, lines: Iterable[str] = ()) ->
             [program, *arguments],
             input="".join(f"{line}\n" for line in lines).encode(),
             capture_output=True,
-            timeout=_PATIENCE,
+            timeout=patience,
         )
-    except (OSError, ValueError, subprocess.TimeoutExpired) as error:
+    except subprocess.TimeoutExpired as error:
+        raise BeeidsError(
+            f"{name} did not end within {patience:g} s. See whether it hangs when run by hand."
+        ) from error
+    except (OSError, ValueError) as error:
         raise BeeidsError(f"Cannot run {name}: {error}. {mend}") from error
     if done.returncode:
         complaint = done.stderr.decode(errors="replace").strip().partition("\n")[0]

@@ -1,54 +1,35 @@
 """The daemon's state in SQLite: decisions, evidence, and how far each log has been read."""
 
 import json
-import os
-import sqlite3
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from ipaddress import ip_network
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from ipaddress import IPv4Network, ip_network
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from beeids.addresses import Network
+from beeids.addresses import Network, NetworkSet, is_ipv4, parse_address
 from beeids.errors import BeeidsError
+from beeids.store.database import MADE, connect, explained
 
 if TYPE_CHECKING:  # events imports numpy, which listing bans can do without
     from beeids.events import Decision
 
 FILE_NAME = "state.db"
-VERSION = 1
 HISTORY = 50_000  # decisions kept, besides the bans in force
+MOST_CASES = 20_000  # of bans, and as many of other judgements: one takes up to 4 kB
 SLOT_SECONDS = 300  # history keeps one figure of each name for this long
 
 # "unbanned" is a lifted ban whose evidence the pipeline has yet to forget.
 Outcome = Literal["made", "old", "refused", "unbanned", "lifted"]
+Evidence = tuple[str, str, str]  # a table of `Memory`, a key and a value
+Parse = Callable[..., Any]  # from the columns of a row
 
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS decisions (
-    id INTEGER PRIMARY KEY, event TEXT NOT NULL, source TEXT NOT NULL, time REAL NOT NULL,
-    until REAL, reason TEXT NOT NULL, requests TEXT NOT NULL, backend TEXT NOT NULL,
-    outcome TEXT NOT NULL, service TEXT NOT NULL
-);
-CREATE INDEX IF NOT EXISTS decisions_by_source ON decisions (source);
-CREATE TABLE IF NOT EXISTS evidence (
-    name TEXT, key TEXT, value TEXT NOT NULL, UNIQUE (name, key)
-);
-CREATE TABLE IF NOT EXISTS cases (
-    source TEXT, service TEXT, banned INTEGER, time REAL NOT NULL, value TEXT NOT NULL,
-    UNIQUE (source, service, banned)
-);
-CREATE TABLE IF NOT EXISTS documents (name TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS figures (
-    time INTEGER, name TEXT, value REAL NOT NULL, PRIMARY KEY (time, name)
-) WITHOUT ROWID;
-PRAGMA user_version = {VERSION};
-COMMIT;
-"""
-_IN_FORCE = "event = 'ban' AND outcome = 'made' AND until > ?"
-_MERGE_FIGURE = (
-    "INSERT INTO figures VALUES (?, ?, ?) ON CONFLICT (time, name) DO UPDATE SET value ="
+_IN_FORCE = f"{MADE} AND until > ?"
+# No ban begins in the future, even one that was made just as the clock was set.
+SHIFT_BANS = (
+    "UPDATE decisions SET time = min(time + ?1, ?2), until = min(time + ?1, ?2) + until - time "
+    "WHERE event = 'ban' AND until > min(?2, ?2 - ?1)"
 )
+MERGE_FIGURE = "INSERT INTO figures VALUES (?, ?, ?) ON CONFLICT (time, name) DO UPDATE SET value ="
 
 
 class Ban(NamedTuple):
@@ -74,21 +55,7 @@ class State:
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / FILE_NAME
-        with self._explained():
-            # SQLite gives its side files the mode and owner of this one.
-            os.close(os.open(self._path, os.O_CREAT | os.O_RDONLY, 0o600))
-            self._db = sqlite3.connect(self._path)
-            (version,) = self._db.execute("PRAGMA user_version").fetchone()
-            if version == 0:
-                self._db.execute("PRAGMA journal_mode = WAL")
-                self._db.executescript(_SCHEMA)
-            elif version != VERSION:
-                raise BeeidsError(
-                    f"{self._path} has format {version}, and this beeids reads format {VERSION}. "
-                    "Use the beeids that wrote it, or move it away to start afresh."
-                )
-            # A power cut may undo the last commits, but only whole, so their lines are reread.
-            self._db.execute("PRAGMA synchronous = NORMAL")
+        self._db = connect(self._path)
 
     @staticmethod
     def exists(folder: Path) -> bool:
@@ -102,7 +69,7 @@ class State:
         return f"No daemon has kept bans in {folder}. For the service's, use sudo or --config."
 
     def commit(self) -> None:
-        with self._explained():
+        with explained(self._path):
             self._db.commit()
 
     def close(self) -> None:
@@ -114,17 +81,44 @@ class State:
         insert = "INSERT INTO decisions VALUES (NULL, ?,?,?,?,?,?,?,?,?)"
         self._run(insert, *row, backend, outcome, d.service)
 
-    def bans(self, now: float) -> list[Ban]:
+    def bans(self, now: float, sources: Iterable[Network] | None = None) -> list[Ban]:
         """Return the bans in force, oldest first: for each source and service, its latest."""
-        rows = self._run(
+        query = (
             "SELECT source, service, time, until, reason, requests, backend, max(id) "
-            f"FROM decisions WHERE {_IN_FORCE} GROUP BY source, service ORDER BY time",
-            now,
+            f"FROM decisions {{}} {_IN_FORCE} GROUP BY source, service ORDER BY time"
         )
-        return [
-            Ban(ip_network(source), service, time, until, reason, json.loads(requests), backend)
-            for source, service, time, until, reason, requests, backend, _ in rows
-        ]
+        if sources is None:
+            return self._run(query.format("WHERE"), now, parse=_ban)
+        query = query.format("WHERE source IN (SELECT value FROM json_each(?)) AND")
+        return self._run(query, json.dumps(list(map(str, sources))), now, parse=_ban)
+
+    def bans_touching(self, targets: NetworkSet, now: float) -> list[Ban]:
+        def touched(source: str) -> Network | None:
+            address, _, length = source.partition("/")
+            if length == "32" and parse_address(address) not in targets:
+                return None  # most are settled here, without the cost of making a network
+            return network if targets.overlaps(network := parse_source(source)) else None
+
+        found = self._run(f"SELECT source FROM decisions WHERE {_IN_FORCE}", now, parse=touched)
+        return self.bans(now, filter(None, found))
+
+    def time_left(self, backend: str, now: float) -> dict[tuple[Network, str], float]:
+        """Return the seconds left of one back end's bans, by source and service."""
+        query = (
+            "SELECT source, service, until - max(time, ?), max(id) FROM decisions "
+            f"WHERE {_IN_FORCE} AND backend = ? GROUP BY service, source"
+        )
+        return dict(self._run(query, now, now, backend, parse=_time_left))
+
+    def backends(self, now: float) -> list[str]:
+        """Return those that have bans in force."""
+        return self._run(
+            f"SELECT DISTINCT backend FROM decisions WHERE {_IN_FORCE}", now, parse=str
+        )
+
+    def shift_bans(self, seconds: float, now: float) -> None:
+        """After the clock was set, leave each ban the time that it had left, or had been over."""
+        self._run(SHIFT_BANS, seconds, now)
 
     def decisions_about(self, source: Network, most: int) -> list[dict[str, Any]]:
         """Return the latest, oldest first."""
@@ -143,8 +137,8 @@ class State:
         self._run("REPLACE INTO cases VALUES (?, ?, ?, ?, ?)", *key, *row)
 
     def cases(self, source: Network) -> list[dict[str, Any]]:
-        rows = self._run("SELECT value FROM cases WHERE source = ? ORDER BY time", str(source))
-        return [json.loads(value) for (value,) in rows]
+        query = "SELECT value FROM cases WHERE source = ? ORDER BY time"
+        return self._run(query, str(source), parse=json.loads)
 
     def lift(self, source: Network) -> None:
         """End a source's bans on every service."""
@@ -163,13 +157,21 @@ class State:
 
     def take_pardons(self) -> list[Network]:
         """Return the sources whose bans were lifted since the last call."""
-        rows = self._run("SELECT DISTINCT source FROM decisions WHERE outcome = 'unbanned'")
+        query = "SELECT DISTINCT source FROM decisions WHERE outcome = 'unbanned'"
+        sources = self._run(query, parse=parse_source)
         self._run("UPDATE decisions SET outcome = 'lifted' WHERE outcome = 'unbanned'")
-        return [ip_network(source) for (source,) in rows]
+        return sources
+
+    def rows_written(self) -> int:
+        """Return a number that rises with each decision and each case."""
+        query = "SELECT ifnull(max(rowid), 0) FROM {}"
+        return sum(self._run(query.format(table))[0][0] for table in ("decisions", "cases"))
 
     def prune(self, now: float) -> None:
-        oldest = "rowid <= (SELECT max(rowid) FROM cases) - ?"
-        self._run(f"DELETE FROM cases WHERE {oldest} AND NOT banned", HISTORY)
+        # The plus sign has it sort the index, which is far smaller than the table.
+        oldest = "SELECT rowid FROM cases WHERE banned = ? ORDER BY +rowid DESC LIMIT -1 OFFSET ?"
+        for banned in False, True:
+            self._run(f"DELETE FROM cases WHERE rowid IN ({oldest})", banned, MOST_CASES)
         self._run("DELETE FROM cases WHERE banned AND source NOT IN (SELECT source FROM decisions)")
         self._run(
             "DELETE FROM decisions WHERE id <= (SELECT max(id) FROM decisions) - ? "
@@ -199,19 +201,24 @@ class State:
         return [dict(zip(names, row, strict=True)) for row in self._run(query, time)]
 
     def add_figures(self, figures: Iterable[Figure]) -> None:
-        self._run_many(f"{_MERGE_FIGURE} value + excluded.value", figures)
+        self._run_many(f"{MERGE_FIGURE} value + excluded.value", list(figures))
 
     def raise_peaks(self, now: float, values: Mapping[str, float]) -> None:
         rows = [(now - now % SLOT_SECONDS, name, value) for name, value in values.items()]
-        self._run_many(f"{_MERGE_FIGURE} max(value, excluded.value)", rows)
+        self._run_many(f"{MERGE_FIGURE} max(value, excluded.value)", rows)
 
     def figures(self, since: float) -> list[Figure]:
         rows = self._run("SELECT * FROM figures WHERE time > ?", since - SLOT_SECONDS)
         return list(map(Figure._make, rows))
 
-    def evidence(self) -> list[tuple[str, str, str]]:
+    def evidence(self) -> Iterator[Evidence]:
         """Return the rows that `Memory` is made from, least recently changed first."""
-        return self._run("SELECT name, key, value FROM evidence ORDER BY rowid")
+        query = "SELECT *, json_valid(key) AND json_valid(value) FROM evidence ORDER BY rowid"
+        with explained(self._path):
+            for name, key, value, sound in self._db.execute(query):
+                if not sound:
+                    raise ValueError("some evidence is not JSON")
+                yield name, key, value
 
     def save_evidence(self, changes: Sequence[tuple[str, str, str | None]]) -> None:
         gone = [(name, key) for name, key, value in changes if value is None]
@@ -220,8 +227,8 @@ class State:
         self._run_many("REPLACE INTO evidence VALUES (?, ?, ?)", kept)
 
     def document(self, name: str) -> Any:
-        rows = self._run("SELECT value FROM documents WHERE name = ?", name)
-        return json.loads(rows[0][0]) if rows else None
+        found = self._run("SELECT value FROM documents WHERE name = ?", name, parse=json.loads)
+        return found[0] if found else None
 
     def save_document(self, name: str, value: Any) -> None:
         """Writes nothing if nothing has changed, so that a daemon at rest leaves the disk alone."""
@@ -229,24 +236,29 @@ class State:
         if self._run("SELECT value FROM documents WHERE name = ?", name) != [(text,)]:
             self._run("REPLACE INTO documents VALUES (?, ?)", name, text)
 
-    def _run(self, statement: str, *values: object) -> list[Any]:
-        with self._explained():
-            return self._db.execute(statement, values).fetchall()
+    def _run(self, statement: str, *values: object, parse: Parse | None = None) -> list[Any]:
+        with explained(self._path):
+            rows = self._db.execute(statement, values)
+            return [parse(*row) for row in rows] if parse else rows.fetchall()
 
-    def _run_many(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
-        with self._explained():
-            self._db.executemany(statement, rows)
+    def _run_many(self, statement: str, rows: Sequence[Sequence[object]]) -> None:
+        if rows:  # even none would take the lock
+            with explained(self._path):
+                self._db.executemany(statement, rows)
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, sqlite3.OperationalError) as error:
-            raise BeeidsError(
-                f"Cannot use {self._path}: {getattr(error, 'strerror', error)}. "
-                "Check that this user may write there (try sudo) and that the disk has room."
-            ) from error
-        except sqlite3.DatabaseError as error:
-            raise BeeidsError(
-                f"{self._path} is damaged ({error}). Move it away to start afresh without its bans."
-            ) from error
+
+def parse_source(text: str) -> Network:
+    """As `ip_network`, but quicker for a single IPv4 address."""
+    address, _, length = text.partition("/")
+    if length == "32" and is_ipv4(number := parse_address(address)):
+        return IPv4Network(number & 0xFFFFFFFF)
+    return ip_network(text)
+
+
+def _ban(*row: Any) -> Ban:
+    source, service, time, until, reason, requests, backend, _ = row
+    return Ban(parse_source(source), service, time, until, reason, json.loads(requests), backend)
+
+
+def _time_left(source: str, service: str, left: float, _: int) -> tuple[tuple[Network, str], float]:
+    return (parse_source(source), service), left

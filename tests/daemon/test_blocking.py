@@ -1,6 +1,5 @@
 """The daemon with the real firewall, in network namespaces."""
 
-import resource
 import shlex
 import threading
 import time
@@ -182,7 +181,7 @@ def test_a_refused_ban_is_never_reported_as_made(armed, host, tmp_path):
     assert "no room" in armed.syslog.wait("Not blocked")
     assert not armed.bans()
     broken.unlink()
-    assert "duration=10m" in armed.get_banned(SCANNER)
+    assert "duration=10m" in armed.syslog.wait(f"action=ban source={SCANNER}")
     assert len(armed.syslog.having("action=ban")) == 1
     assert host.banned().keys() == {SCANNER}
 
@@ -194,13 +193,3 @@ def test_the_host_and_its_gateways_are_never_banned(armed, host, outside):
     armed.get_banned(SCANNER)
     assert len(armed.syslog.having("the address is protected")) == 4
     assert host.banned().keys() == {SCANNER}
-
-
-def test_a_ban_that_cannot_be_recorded_does_not_stay_in_the_firewall(armed, host):
-    armed.start()
-    armed.get_banned(VISITOR)
-    size = (armed.state / "state.db-wal").stat().st_size
-    resource.prlimit(armed.process.pid, resource.RLIMIT_FSIZE, (size, size))  # as a full disk
-    armed.write(attack(SCANNER))
-    assert armed.process.wait(20) == 1
-    assert host.banned().keys() == armed.bans().keys() == {VISITOR}

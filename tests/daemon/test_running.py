@@ -155,7 +155,8 @@ def test_one_absent_default_log_is_no_news(tmp_path, monkeypatch, servers, compl
     for server in servers:
         (tmp_path / server).mkdir()
         (tmp_path / server / "access.log").touch()
-    settings = Settings(logs=[LogSettings(path=pattern) for pattern in patterns], watch_ssh=False)
+    logs = [LogSettings(path=pattern) for pattern in patterns]
+    settings = Settings(logs=logs, watch_ssh=False, host={"processes": False})
     with (
         closing(State(tmp_path)) as state,
         closing(watch.Watch(settings, Policy(), state, lambda: None)) as watching,

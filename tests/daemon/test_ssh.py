@@ -10,6 +10,7 @@ import pytest
 from beeids.collect import journal as module
 from beeids.collect.follow import Lines
 from beeids.collect.journal import Bookmark, Journal
+from tests.rig.clock import StandInClock
 from tests.rig.daemon import attack
 from tests.rig.waiting import program, wait_for
 
@@ -169,3 +170,15 @@ def test_a_host_with_sshd_and_no_log_of_it_is_told_once(installed, machine):
     installed.get_banned(GUESSER)
     (notice,) = installed.syslog.having("action=notice")
     assert "SSH is not watched" in notice
+
+
+def test_a_clock_set_back_past_the_first_start_hides_no_guesser(installed, machine):
+    machine.start_journal()
+    machine.start_sshd(PORT)
+    clock = StandInClock(installed)
+    clock.move(3 * 86400)
+    installed.start()
+    clock.move(-3 * 86400)
+    installed.syslog.wait("topic=clock")
+    assert guess(machine, GUESSER)
+    assert "service=ssh" in installed.syslog.wait(f"action=ban source={GUESSER}")

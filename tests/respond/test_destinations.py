@@ -19,6 +19,7 @@ from beeids.events import Decision
 from beeids.respond import digest
 from beeids.respond.alerts import Alerts
 from beeids.respond.syslog import Message, Syslog
+from simulator.sample import SAMPLE_LOG
 from tests.rig.waiting import wait_for
 
 HOSTILE = "GET /<b>@everyone[x](http://a.invalid)\x1b[2J\n"
@@ -139,3 +140,17 @@ def test_prometheus_reads_the_daemons_numbers(rig):
     rig.start()
     wait_for(lambda: scrape(port)["beeids_bans_in_force", "web"] == 1)
     assert 0 < scrape(port)["beeids_host_memory_percent",] < 100
+
+
+def test_evictions_are_counted_in_status_and_for_prometheus(rig):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    rig.configure(f"metrics.port = {port}")
+    small = "from beeids.features import records; records.CAPACITY = 10"
+    hasty = "from beeids.daemon import loop; loop.SAMPLE_SECONDS = 0.1"
+    rig.daemon = [sys.executable, "-c", f"{small}; {hasty}; import beeids.__main__"]
+    rig.start()
+    rig.write(SAMPLE_LOG.read_bytes() * 4)
+    evictions = wait_for(lambda: scrape(port).get(("beeids_evictions_total",)))
+    assert json.loads(rig.run("status", "--json").stdout)["evictions"] == evictions
+    assert scrape(port)["beeids_failing", "state"] == 0

@@ -162,6 +162,12 @@ def test_overlapping_bans_are_lifted_one_by_one(firewall, backend, outside):
     assert outside.reaches(SCANNER6, 80)
 
 
+def test_it_tells_which_bans_it_holds(firewall, backend):
+    bans = {BAD: 60, BAD6: 600, GUESSER: 6000}
+    firewall.block(bans)
+    assert firewall.held() == pytest.approx(bans if blocks(backend) else {}, abs=10)
+
+
 def test_a_renewed_ban_ends_by_itself_however_little_is_left(firewall, outside):
     firewall.block({BAD: 600})
     firewall.block({BAD: 0.001})
@@ -258,6 +264,25 @@ def test_nftables_leaves_other_tables_alone(confined, host):
     host.nft("add table inet theirs")
     Nftables(QuarantineSettings()).reset({})
     assert "theirs" in host.run(program("nft"), "list", "tables")
+
+
+@only(["nftables"])
+def test_nftables_takes_no_change_to_another_table_for_damage(confined, host):
+    firewall = Nftables(QuarantineSettings())
+    firewall.reset({})
+    host.nft("add table inet beeids2; add chain inet beeids2 theirs")
+    assert firewall.intact()
+
+
+@only(["nftables"])
+def test_nftables_takes_thousands_of_ipv6_bans_at_once(confined, host):
+    many = {(ip_network(f"2001:db8:{n:x}::/64"), "web"): 60 for n in range(7000)}
+    firewall = Nftables(QuarantineSettings())
+    firewall.reset(many)
+    firewall.block(many)
+    assert firewall.held().keys() == many.keys()
+    firewall.unblock(many)
+    assert not firewall.held()
 
 
 @only(["nftables"])

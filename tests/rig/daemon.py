@@ -82,6 +82,7 @@ class Rig:
         self.syslog.excused = self._training_has_cpu_left
         self.systemd = Listener(sockets / "notify")
         self.environment = {"NOTIFY_SOCKET": str(self.systemd.path), "WATCHDOG_USEC": "300000"}
+        self.daemon = BEEIDS
         self.process = None
         self._enter = namespace.enter if namespace else []
         self._on_machine = isinstance(namespace, Machine)
@@ -104,7 +105,7 @@ class Rig:
         starts = len(self.systemd.having("READY=1"))
         with self.stderr.open("a") as stderr:
             self.process = subprocess.Popen(
-                [*self._enter, *BEEIDS, "daemon", "--config", self.config, *options],
+                [*self._enter, *self.daemon, "daemon", "--config", self.config, *options],
                 env=os.environ | self.environment,
                 stderr=stderr,
             )

@@ -1,0 +1,50 @@
+"""Looks after the state: says when it cannot be saved, tries again, and prunes its history."""
+
+import time
+from collections.abc import Callable, Iterable
+from math import inf
+
+from beeids.respond.alerts import Alerts
+from beeids.store.state import Evidence
+from beeids.store.sturdy import SturdyState
+
+RETRY_SECONDS = 1.0
+PRUNE_SECONDS = 3600.0
+PRUNE_AFTER_ROWS = 20_000
+
+
+class Storage:
+    def __init__(self, state: SturdyState, alerts: Alerts) -> None:
+        self._state = state
+        self._alerts = alerts
+        self._told = ""
+        self._not_before = 0.0
+        self._pruned_at, self._pruned_rows = -inf, 0
+
+    def tend(self, evidence: Callable[[], Iterable[Evidence]]) -> None:
+        """Call it just after a commit."""
+        began, trouble = time.monotonic(), self._state.trouble
+        if trouble and trouble != self._told:
+            self._told = trouble
+            reason = f"{trouble} Bans go on, and are held in memory until they can be saved."
+            self._alerts.error("state", reason)
+        if began < self._not_before:
+            return
+        if trouble:
+            self._state.recover(evidence)
+            # Trying takes at most a tenth of the time, however large the state.
+            self._not_before = began + max(RETRY_SECONDS, 10 * (time.monotonic() - began))
+        elif self._told:  # only after a pause, so that a recovery that does not last is no news
+            self._told = ""
+            self._alerts.status("state", "The state is being saved again.")
+
+    def prune(self, keep_history: float, clock_gain: float) -> None:
+        """Pruning reads every ban, so it waits until there is something to gain."""
+        rows, waited = self._state.rows_written(), time.monotonic() - self._pruned_at
+        crowded = abs(rows - self._pruned_rows) >= PRUNE_AFTER_ROWS
+        if crowded or waited >= min(PRUNE_SECONDS, keep_history / 10):
+            now = time.time()
+            self._state.prune(now)
+            # A clock that has leapt ahead may be wrong, and must not age the history.
+            self._state.forget_history(now - max(0, clock_gain) - keep_history, now)
+            self._pruned_at, self._pruned_rows = time.monotonic(), rows

@@ -1,0 +1,103 @@
+"""Reads what can still be read of a state.db that is damaged, locked or on a full disk."""
+
+import json
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from beeids.store.database import connect
+from beeids.store.state import parse_source
+
+Row = tuple[Any, ...]
+
+_SIDE_FILES = ("-wal", "-shm")
+_LAST_ROWID = 2**62
+# What must succeed for each column of a sound row.
+_COLUMNS: dict[str, list[Callable[[Any], object]]] = {
+    "decisions": [int, str, parse_source, float, str, str, json.loads, str, str, str],
+    "evidence": [str, json.loads, json.loads],
+    "cases": [parse_source, str, int, float, json.loads],
+    "documents": [str, json.loads],
+    "figures": [int, str, float],
+}
+
+
+def reader(path: Path) -> sqlite3.Connection:
+    """Return a connection for `sound_rows`, which finds none if the file is beyond reading."""
+    # The second way needs no room for a side file. The third needs no lock, but misses the
+    # commits that are still in the write-ahead log.
+    for mode, locking in ("mode=ro", "NORMAL"), ("mode=rw", "EXCLUSIVE"), ("immutable=1", "NORMAL"):
+        with suppress(sqlite3.Error):
+            db = sqlite3.connect(f"{path.absolute().as_uri()}?{mode}", 0, uri=True)
+            try:
+                db.execute("PRAGMA writable_schema = ON")  # tolerates a file that was cut short
+                db.execute(f"PRAGMA locking_mode = {locking}")
+                db.execute("SELECT count(*) FROM sqlite_master").fetchall()
+                return db
+            except (sqlite3.Error, ValueError):
+                db.close()
+    return sqlite3.connect(":memory:")
+
+
+def sound_rows(db: sqlite3.Connection, table: str) -> Iterator[Row]:
+    for row in _rows(db, table):
+        try:
+            for parse, value in zip(_COLUMNS[table], row, strict=True):
+                parse(value)
+        except (ValueError, TypeError, AttributeError):
+            continue
+        yield row
+
+
+def copy_rows(rows: Iterator[Row], target: sqlite3.Connection, table: str) -> None:
+    places = ", ".join("?" * len(_COLUMNS[table]))
+    target.executemany(f"INSERT OR IGNORE INTO {table} VALUES ({places})", rows)
+
+
+def rebuild(path: Path, aside: Path, finish: Callable[[sqlite3.Connection], None]) -> None:
+    """Move a damaged file to `aside`, once a copy of its sound rows is ready to replace it."""
+    draft = path.with_name(f"{path.name}.new")
+    _remove(draft)
+    try:
+        with closing(connect(draft)) as new, closing(reader(path)) as old:
+            new.execute("PRAGMA journal_mode = DELETE")  # so that a commit is in the file itself
+            for table in _COLUMNS:
+                copy_rows(sound_rows(old, table), new, table)
+            finish(new)
+            new.commit()
+            new.execute("PRAGMA journal_mode = WAL")
+        for suffix in ("", *_SIDE_FILES):
+            with suppress(FileNotFoundError):
+                Path(f"{path}{suffix}").rename(f"{aside}{suffix}")
+        draft.rename(path)
+    finally:
+        _remove(draft)
+
+
+def _remove(path: Path) -> None:
+    for suffix in ("", "-journal", *_SIDE_FILES):
+        Path(f"{path}{suffix}").unlink(missing_ok=True)
+
+
+def _rows(db: sqlite3.Connection, table: str) -> Iterator[Row]:
+    """Read on until an error, and then try single rows ever further on, to get past the damage."""
+    if table == "figures":  # it has no rowid to go by
+        with suppress(sqlite3.DatabaseError, ValueError):
+            yield from db.execute("SELECT * FROM figures")
+        return
+    last = skip = 0
+    while last + skip < _LAST_ROWID:
+        query = f"SELECT rowid, * FROM {table} WHERE rowid >= ? ORDER BY rowid LIMIT ?"
+        before = last
+        try:
+            for row in db.execute(query, (last + max(skip, 1), 1 if skip else -1)):
+                last = max(last, row[0])
+                yield row[1:]
+        except (sqlite3.DatabaseError, ValueError):
+            skip += 1 + skip // 16
+            continue
+        if not skip or last == before:
+            return
+        skip = 0
