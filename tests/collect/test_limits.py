@@ -59,9 +59,7 @@ def test_a_line_of_a_gigabyte_is_cut_and_counts_against_its_sender():
 
 @pytest.mark.parametrize("filler", [b"\n", b"x\n", b"\0", b'"'])
 def test_millions_of_tiny_lines_or_fields_are_passed_over(log, filler):
-    log.write_bytes(
-        LINE * 2000 + filler * (2 * MIB if filler != b"x\n" else 60_000) + b"\n" + LINE
-    )
+    log.write_bytes(LINE * 2000 + filler * (2 * MIB if filler != b"x\n" else 60_000) + b"\n" + LINE)
     assert capped("parse", log).stdout.count(b"198.51.100.7") == 2001
 
 
