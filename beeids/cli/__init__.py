@@ -28,6 +28,8 @@ COMMANDS = [
     "model",
     "files",
     "host",
+    "table",
+    "feedback",
     "report",
     "parse",
 ]
