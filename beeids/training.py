@@ -9,6 +9,7 @@ import numpy as np
 
 from beeids.addresses import source_of
 from beeids.alarm.policy import Policy
+from beeids.errors import BeeidsError
 from beeids.events import Batch, Decision, Login
 from beeids.features.profiling import Survey
 from beeids.features.vector import FEATURES, PLACES
@@ -52,6 +53,10 @@ def train(
     web = web_rows(log)
     announce("Profiling the site")
     survey = Survey(web)
+    if labels and (len(web) < ENOUGH_LINES or labels.keys().isdisjoint(survey.sources.values)):
+        raise BeeidsError(
+            f"Labels need the log that they are of, with at least {ENOUGH_LINES} lines. Name it."
+        )
     founders = [examples for site, examples in load_founders().items() if site != leave_out]
     model, own, labelled = Model(), Examples(), Examples()
     if len(web) >= ENOUGH_LINES:

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from beeids.addresses import parse_address
 from beeids.cli import beeids
 from beeids.errors import BeeidsError
-from beeids.evaluation import Confusion, read_labels
+from beeids.evaluation import Confusion
+from beeids.labels import read_labels
 from tests.rig.replay import line, scanning
 
 LOG = b"".join(
@@ -68,7 +69,7 @@ def test_labelled_clients_in_the_log_are_scored(evaluate):
         "fv": 1 / 2 * 3 / 4,
     }
     assert "8 clients found in the log, of 9" in result.stderr
-    assert "not scored: 'unsure' (1)" in result.stderr
+    assert "left out: 'unsure' (1)" in result.stderr
 
 
 def test_the_table_shows_a_dash_for_what_cannot_be_measured(evaluate):
@@ -107,12 +108,12 @@ def test_unusable_labels_are_refused_with_the_cause(evaluate, labels, words, cau
     ],
 )
 def test_labels_are_read_as_spreadsheets_save_them(labels_in, content):
-    assert labels_in(content) == {parse_address("192.0.2.1"): True}
+    assert labels_in(content) == {parse_address("192.0.2.1"): "hostile"}
 
 
 def test_an_ipv6_network_with_one_benign_client_is_benign(labels_in):
     labels = labels_in(b"source,label\n2001:db8::1,benign\n2001:db8::/64,hostile")
-    assert labels == {parse_address("2001:db8::"): False}
+    assert labels == {parse_address("2001:db8::"): "benign"}
 
 
 def test_an_unclosed_quote_does_not_swallow_the_rows_below(labels_in):

@@ -13,6 +13,7 @@ from beeids.cli.replay import (
     format_option,
     logs_argument,
     model_option,
+    part_option,
     say,
     timezone_option,
     with_progress,
@@ -21,7 +22,8 @@ from beeids.collect.files import LogReader, expand
 from beeids.collect.reading import Reading
 from beeids.config import load_settings
 from beeids.errors import BeeidsError
-from beeids.evaluation import Confusion, evaluate, read_labels
+from beeids.evaluation import Confusion, evaluate
+from beeids.labels import read_labels
 from beeids.pipeline import Pipeline
 from beeids.store.model import load_model
 
@@ -44,7 +46,7 @@ TITLES = {
     metavar="CSV",
     help="A table with the columns source and label.",
 )
-@click.option("--part", metavar="NAME", help="Use only the labels with this in the column part.")
+@part_option
 @model_option
 @format_option
 @timezone_option

@@ -35,6 +35,10 @@ timezone_option = click.option(
     help="The zone of stamps that have none, such as Europe/Berlin.  [default: this host's]",
 )
 
+part_option = click.option(
+    "--part", metavar="NAME", help="Use only the labels with this in the column part."
+)
+
 
 def say(message: str) -> None:
     click.echo(message, err=True)

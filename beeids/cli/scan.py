@@ -82,6 +82,8 @@ def _print_json(decisions: Iterable[Decision]) -> None:
             "reason": decision.reason,
             "service": decision.service,
         }
+        if decision.kind:
+            fields["kind"] = decision.kind
         if decision.until is not None:
             fields["until"] = format_time(decision.until)
         print(json.dumps(fields))

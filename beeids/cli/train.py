@@ -12,6 +12,7 @@ from beeids.cli.replay import (
     format_option,
     logs_argument,
     model_option,
+    part_option,
     say,
     timezone_option,
     with_progress,
@@ -19,8 +20,9 @@ from beeids.cli.replay import (
 from beeids.collect.files import LogReader, expand
 from beeids.collect.reading import Reading
 from beeids.config import load_settings
-from beeids.errors import BeeidsError
+from beeids.errors import BeeidsError, needing
 from beeids.features.profile import ANY_HOST
+from beeids.labels import read_labels
 from beeids.store.model import load_model, save_model
 from beeids.training import ENOUGH_LINES, MOST_REQUESTS, Training, train
 
@@ -41,6 +43,19 @@ SHOWN_BANS = 10
     metavar="N",
     help="The same logs and seed give the same model.",
 )
+@click.option(
+    "--labels",
+    "labels_path",
+    type=click.Path(path_type=Path, readable=False),
+    metavar="CSV",
+    help="Clients labelled hostile or benign, to breed on and to grow a forest that checks bans.",
+)
+@part_option
+@click.option(
+    "--select",
+    type=click.Choice(["mfst", "correlation", "gain"]),
+    help="Narrow the features that the forest trains on.",
+)
 @click.option("--leave-out", metavar="SITE", hidden=True)
 def command(
     logs: tuple[str, ...],
@@ -49,6 +64,9 @@ def command(
     timezone: str | None,
     config: Path | None,
     seed: int,
+    labels_path: Path | None,
+    part: str | None,
+    select: str | None,
     leave_out: str | None,
 ) -> None:
     """Learn what is normal from a site's access logs.
@@ -57,12 +75,20 @@ def command(
     """
     settings = load_settings(config)
     path = model_path or settings.model
+    if (part or select) and not labels_path:
+        raise click.UsageError("--part and --select go with --labels.")
+    if labels_path:
+        with needing("learn"):
+            from beeids.learn.clients import telling_features
+    labels = labels_path and read_labels(labels_path, part, say)
     reader = LogReader(expand(logs), Reading(log_format, settings.trusted_proxies, timezone))
     training = train(
         with_progress(reader),
         seed,
         policy=policy_from(settings),
         leave_out=leave_out,
+        labels=labels,
+        select=select,
         announce=lambda step: say(f"{step}..."),
     )
     if training.model.provisional and _holds_a_full_model(path):
@@ -75,6 +101,8 @@ def command(
     if training.lines < reader.lines - reader.skipped and reader.lines > MOST_REQUESTS:
         say(f"Learned from {counted(training.lines, 'web request')}, keeping the latest.")
     _say_what_was_learned(training)
+    if labels and (telling := telling_features(training.model.labelled_examples, select)):
+        say(f"What best tells the labelled attackers from visitors: {', '.join(telling)}.")
     _say_who_would_be_banned(training)
     say(f"\nSaved the model as {path}.")
 

@@ -1,5 +1,6 @@
 """Names the kind of an attack from a source's counts of wrong acts, by streaming LDA."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -11,7 +12,7 @@ import numpy as np
 from beeids.features.vector import FEATURES, PLACES, Vector, coarsen, vector_of
 from beeids.learn.arrays import Floats
 from beeids.learn.slda import Discriminant, Statistics
-from beeids.swarm.founders import Examples
+from beeids.swarm.founders import HOSTILE, ORDINARY, Examples
 
 _COUNTS = [feature.name for feature in FEATURES if feature.measure is None]
 _LESSON_WEIGHT = 1e-3  # beside a whole site's 1
@@ -33,6 +34,11 @@ class Lesson(NamedTuple):
 
     kind: str
     counts: Mapping[str, int]
+
+
+def is_kind(name: str) -> bool:
+    """Whether a name is fit to stand in an alert."""
+    return bool(re.fullmatch(r"[a-z][a-z0-9_-]{0,29}", name)) and name not in (HOSTILE, ORDINARY)
 
 
 def learn_kinds(sites: Sequence[Examples]) -> Kinds:

@@ -20,9 +20,10 @@ from threadpoolctl import threadpool_limits
 from beeids.alarm.policy import Policy
 from beeids.collect.files import LogReader
 from beeids.errors import BeeidsError
-from beeids.evaluation import Confusion, evaluate, read_labels
+from beeids.evaluation import Confusion, evaluate
 from beeids.events import Batch
 from beeids.features.profiling import Survey
+from beeids.labels import read_labels
 from beeids.pipeline import Pipeline
 from beeids.study import study, watch
 from beeids.swarm.breeding import SWARMS, breed
