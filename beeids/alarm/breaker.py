@@ -42,9 +42,9 @@ class Breaker:
                     "until it is trained on this site's logs.",
                 )
             return "the model does not fit this site"
-        if not safety.is_doubtful(sighting):
+        if not (doubt := safety.doubt(sighting)):
             return ""
-        self._level = self._level * exp(min(0.0, self._time - time) / HOUR) + 1
+        self._level = self._level * exp(min(0.0, self._time - time) / HOUR) + doubt
         self._time = time
         self.peak = max(self.peak, self._level)
         if self._level > self._surge:

@@ -12,6 +12,7 @@ PATIENCE_ON_SSH = 5
 PATIENCE_WITH_LOGINS = 15
 
 AGENTS_OF_A_SHARED_ADDRESS = 4
+DOUBT_OF_THE_LOST = 0.3
 OVERWHELMING_BLATANT = 3
 OVERWHELMING_PROBES = 10
 
@@ -101,9 +102,14 @@ def is_plain(sighting: Sighting) -> bool:
     return bool(hidden or (exploit and count("exploits")) or guessers_tool)
 
 
-def is_doubtful(sighting: Sighting) -> bool:
-    """The source looked like a visitor. A run of such bans means that the site has changed."""
-    scene = sighting.scene
+def doubt(sighting: Sighting) -> float:
+    """How much the source looked like a visitor. A run of such bans means that the site changed."""
+    scene, count = sighting.scene, sighting.suspect.count
+    if count("blatant"):
+        return 0.0
     probing = scene.known_probe or scene.shows(Mark.WRITE | Mark.PRIVILEGED | Mark.PRIVATE_FILE)
-    looks_ordinary = scene.has_record or (scene.familiar and not probing)
-    return looks_ordinary and not sighting.suspect.count("blatant")
+    if scene.has_record or (scene.familiar and not probing):
+        return 1.0
+    # Such as the readers of a mailing whose personal links are all broken.
+    lost = scene.shows(Mark.BROWSER) and count("slight") == 1 and not count("serious")
+    return DOUBT_OF_THE_LOST * (lost and not probing)

@@ -1,5 +1,6 @@
 """Bounded memory forgets somebody, and it should not be the scanner."""
 
+from itertools import product
 from urllib.parse import unquote_to_bytes
 
 import pytest
@@ -13,7 +14,7 @@ from beeids.features import observer
 from beeids.features.targets import unescaped
 from beeids.memory import Memory
 from beeids.pipeline import Pipeline
-from tests.rig.replay import CHROME, bans_in, line, trained
+from tests.rig.replay import CHROME, bans_in, line, replay, trained
 
 SCANNER = "203.0.113.9"
 
@@ -34,6 +35,13 @@ def test_a_slow_scanner_is_remembered_through_a_crowd_that_each_miss_one_page(cr
     bans = bans_in(Pipeline(model, Policy(), memory).feed(Parser().parse(b"".join(lines))))
     assert {str(ban.source) for ban in bans} == {f"{SCANNER}/32"}
     assert memory.evictions > 3500
+
+
+def test_a_crowd_of_dated_browsers_that_each_miss_a_path_of_their_own_is_not_banned():
+    dated = CHROME.replace("143", "120")
+    words = ("".join(letters) for letters in product("klmnopqr", repeat=3))
+    log = b"".join(line(f"241.{n}.0.1", f"/{next(words)}", at=n, agent=dated) for n in range(250))
+    assert len(bans_in(replay(trained("shop")[1], log))) < 20
 
 
 def test_one_scan_with_endless_paths_does_not_crowd_the_site_out_of_training(monkeypatch):
