@@ -87,9 +87,9 @@ def adapt(old: Model, batches: Iterable[Batch]) -> Adaptation:
     if old.first_swarms:
         first = Model(swarms=old.first_swarms, guards=old.first_guards)
     kept = Brood(old.swarms, old.convergence)
-    founders = [*load_founders().values(), old.labelled_examples]
-    seed = int(abs(now)) // DAY
-    brood, verdict = _contest(kept, first.swarms, founders, survey, conduct, seed)
+    founders = list(load_founders().values())
+    labelled, seed = old.labelled_examples, int(abs(now)) // DAY
+    brood, verdict = _contest(kept, first.swarms, [*founders, labelled], survey, conduct, seed)
     model = Model(
         _inherit(profile, old.profile, fading),
         brood.swarms,
@@ -98,7 +98,7 @@ def adapt(old: Model, batches: Iterable[Batch]) -> Adaptation:
         first_guards=first.guards,
         usual=usual_counts(survey, conduct),
         convergence=brood.convergence,
-        kinds=learn_kinds(founders),
+        kinds=learn_kinds(founders, labelled),
         labelled=old.labelled,
         second_opinion=old.second_opinion,
     )

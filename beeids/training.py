@@ -69,7 +69,7 @@ def train(
         )
     announce("Evolving detectors")
     brood = breed([*founders, own, labelled], seed)
-    kinds = learn_kinds([*founders, labelled])
+    kinds = learn_kinds(founders, labelled)
     model = replace(model, swarms=brood.swarms, convergence=brood.convergence, kinds=kinds)
     if labels:
         from beeids.learn.clients import second_opinion  # needs the extra `learn`

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from beeids.addresses import Network, NetworkSet
 from beeids.alarm.protected import ALWAYS_PROTECTED
 from beeids.config import Settings
-from beeids.learn.kinds import Lesson
 
 
 class Caution(NamedTuple):
@@ -43,7 +42,7 @@ class Policy:
     longest_ban: float = 7 * 86400.0
     caution: Caution = CAUTIONS["normal"]
     excused: Mapping[int, Excuse] = field(default_factory=dict)  # by request
-    lessons: Sequence[Lesson] = ()
+    lessons: Sequence[tuple[str, Mapping[str, int]]] = ()  # kinds of attack, and their counts
 
     def ban_length(self, previous: float) -> float:
         """Given the length of the source's previous ban, or 0."""

@@ -38,7 +38,7 @@ def show(path: Path | None, config: Path | None, as_json: bool) -> None:
     if path or not State.exists(settings.state_dir):
         from beeids.daemon.desk import describe_file  # a daemon's answer needs none of it
 
-        model = describe_file(path or settings.model) | {"mistakes": []}
+        model = describe_file(path or settings.model) | {"mistakes": [], "lessons": []}
     else:
         model = ask(settings, Request("model"))
     model["as_of"] = format_time(model["as_of"])
@@ -49,9 +49,9 @@ def show(path: Path | None, config: Path | None, as_json: bool) -> None:
 @click.argument("address", type=parse_target)
 @config_option
 def forget(address: str, config: Path | None) -> None:
-    """Undo `beeids unban --mistake ADDRESS`."""
+    """Undo `beeids unban --mistake ADDRESS` and `beeids feedback ADDRESS`."""
     ask(settings_for(config), Request("forget", address, networks_of(address)))
-    click.echo(f"Requests like those of {address} count as wrong again.", err=True)
+    click.echo(f"Requests like those of {address} are judged and named as before.", err=True)
 
 
 def _lines(model: dict[str, Any]) -> Iterator[str]:
@@ -77,6 +77,8 @@ def _lines(model: dict[str, Any]) -> Iterator[str]:
     for mistake in model["mistakes"]:
         yield f"\nNormal since the mistaken ban of {mistake['source']} at {mistake['time']}"
         yield from (f"  {request}" for request in mistake["requests"])
+    for lesson in model["lessons"]:
+        yield f"\nAttacks like that of {lesson['source']} are called {lesson['kind']}."
 
 
 def _some(names: list[str]) -> str:

@@ -19,7 +19,7 @@ _PATIENCE = 30.0
 _LONGEST_REQUEST = 16_384
 
 _Question = Literal["status", "bans", "explain", "model", "allowed"]
-_Order = Literal["ban", "unban", "mistake", "forget", "allow", "disallow"]
+_Order = Literal["ban", "unban", "mistake", "feedback", "forget", "allow", "disallow"]
 
 
 class Request(NamedTuple):
@@ -29,6 +29,7 @@ class Request(NamedTuple):
     service: Literal["web", "ssh"] = "web"
     seconds: float = 0.0
     reason: str = ""
+    kind: str = ""
 
     @property
     def only_reads(self) -> bool:

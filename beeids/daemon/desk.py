@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable
 from dataclasses import replace
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +21,15 @@ from beeids.store.state import State
 from beeids.times import format_time
 
 SHOWN_DECISIONS = 10
+MOST_LESSONS = 500  # the latest are kept
 
 
 def policy_in_force(settings: Settings, own: Iterable[Network], state: State) -> Policy:
-    """The settings' policy, with what `allow` and `unban --mistake` have added."""
+    """The settings' policy, with what `allow`, `unban --mistake` and `feedback` have added."""
     excused = merged(Excuse(*row) for mistake in _mistakes(state) for row in mistake["excuses"])
-    return replace(policy_from(settings, [*own, *allowed_networks(state)]), excused=excused)
+    lessons = [(lesson["kind"], lesson["counts"]) for lesson in _lessons(state)]
+    policy = policy_from(settings, [*own, *allowed_networks(state)])
+    return replace(policy, excused=excused, lessons=lessons)
 
 
 def describe_file(model: Path) -> dict[str, Any]:
@@ -38,6 +42,10 @@ def describe_file(model: Path) -> dict[str, Any]:
 
 def _mistakes(state: State) -> list[dict[str, Any]]:
     return state.document("mistakes") or []
+
+
+def _lessons(state: State) -> list[dict[str, Any]]:
+    return state.document("lessons") or []
 
 
 def networks_in(request: Request) -> list[Network]:
@@ -93,7 +101,10 @@ class Desk:
     def model(self, request: Request) -> dict[str, Any]:
         mistakes = _mistakes(self._state)
         shown = [{key: m[key] for key in ("source", "time", "requests")} for m in mistakes]
-        return describe_file(self._settings.model) | {"mistakes": shown}
+        return describe_file(self._settings.model) | {
+            "mistakes": shown,
+            "lessons": _lessons(self._state),
+        }
 
     def allowed(self, request: Request) -> dict[str, list[str]]:
         return allowed(self._state)
@@ -128,13 +139,36 @@ class Desk:
         self._renew_policy()
         return {"lifted": lifted, "requests": [r for m in found for r in m["requests"]]}
 
+    def feedback(self, request: Request) -> None:
+        from beeids.learn.kinds import is_kind  # imports numpy
+
+        if not is_kind(request.kind):
+            raise BeeidsError(
+                "A kind is one word of up to 30 letters, digits and hyphens, such as probe. "
+                "For a client that meant no harm, use `beeids unban --mistake`."
+            )
+        source = _sources_in(request)[0]
+        if not (cases := self._state.cases(source)):
+            raise BeeidsError(f"No wrong request of {request.name} is on record to learn from.")
+        case = max(cases, key=itemgetter("banned", "time"))
+        counts = {seen["feature"]: seen["value"] for seen in case["observed"]}
+        lesson = {"source": format_network(source), "kind": request.kind, "counts": counts}
+        others = [old for old in _lessons(self._state) if old["source"] != lesson["source"]]
+        self._state.save_document("lessons", [*others, lesson][-MOST_LESSONS:])
+        self._renew_policy()
+
     def forget(self, request: Request) -> None:
         sources = list(map(format_network, _sources_in(request)))
-        known = _mistakes(self._state)
-        kept = [mistake for mistake in known if mistake["source"] not in sources]
+        known = {"mistakes": _mistakes(self._state), "lessons": _lessons(self._state)}
+        kept = {
+            name: [row for row in known[name] if row["source"] not in sources] for name in known
+        }
         if kept == known:
-            raise BeeidsError(f"No mistake is kept for {request.name}. See `beeids model show`.")
-        self._state.save_document("mistakes", kept)
+            raise BeeidsError(
+                f"No mistake or feedback is kept for {request.name}. See `beeids model show`."
+            )
+        for name, rows in kept.items():
+            self._state.save_document(name, rows)
         self._renew_policy()
 
     def allow(self, request: Request) -> list[str]:

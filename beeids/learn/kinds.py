@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
-from typing import NamedTuple
 
 import numpy as np
 
@@ -29,41 +28,43 @@ class Kinds:
             raise ValueError("the statistics are not of these features")
 
 
-class Lesson(NamedTuple):
-    """What an administrator has called one attack."""
-
-    kind: str
-    counts: Mapping[str, int]
-
-
 def is_kind(name: str) -> bool:
     """Whether a name is fit to stand in an alert."""
     return bool(re.fullmatch(r"[a-z][a-z0-9_-]{0,29}", name)) and name not in (HOSTILE, ORDINARY)
 
 
-def learn_kinds(sites: Sequence[Examples]) -> Kinds:
-    """Each site is a batch. They count alike, and the root keeps a botnet from being all of one."""
-    batches = []
-    for kinds in filter(None, (site.kinds for site in sites)):
-        names, vectors = zip(*kinds, strict=True)
-        weights = np.sqrt(list(kinds.values()))
-        batches.append(Statistics.of(_rows(vectors, _COUNTS), names, weights / weights.sum()))
-    return Kinds(_COUNTS, reduce(add, batches))
+def learn_kinds(founders: Sequence[Examples], own: Examples) -> Kinds:
+    """Each site is a batch. The founders count alike, and this site's own labels as all of them."""
+    sites = [*((site, 1) for site in founders), (own, len(founders))]
+    return Kinds(_COUNTS, reduce(add, (_batch(*site) for site in sites if site[0].kinds)))
+
+
+def _batch(site: Examples, weight: float) -> Statistics:
+    kinds, vectors = zip(*site.kinds, strict=True)
+    rows = _rows(vectors, _COUNTS)
+    # A kind takes several forms, which one mean would blur, so each gravest act is a class.
+    gravest = rows.astype(bool).argmax(axis=1).tolist()
+    classes = [f"{kind} {_COUNTS[act]}" for kind, act in zip(kinds, gravest, strict=True)]
+    weights = np.sqrt(list(site.kinds.values()))  # or one botnet would be all that a site teaches
+    return Statistics.of(rows, classes, weight * weights / weights.sum())
 
 
 class Namer:
-    def __init__(self, kinds: Kinds, lessons: Sequence[Lesson] = ()) -> None:
+    def __init__(self, kinds: Kinds, lessons: Sequence[tuple[str, Mapping[str, int]]] = ()) -> None:
+        """Each lesson is what an administrator has called an attack, and its counts."""
         self._features, statistics = kinds.features, kinds.statistics
-        if lessons:
-            # Each is a class of its own, since one more example would not move a kind's mean.
-            latest = {coarsen(vector_of(lesson.counts)): lesson.kind for lesson in lessons}
-            classes = [f"{kind}\t{number}" for number, kind in enumerate(latest.values())]
-            statistics += Statistics.of(_rows([*latest], self._features), classes, _LESSON_WEIGHT)
+        # One more example would not move a mean, so each is a class, as likely as the commonest.
+        latest = {coarsen(vector_of(counts)): kind for kind, counts in lessons}
+        taught = [f"{kind} {number}" for number, kind in enumerate(latest.values())]
+        if taught:
+            statistics += Statistics.of(_rows([*latest], self._features), taught, _LESSON_WEIGHT)
         self._discriminant = Discriminant(statistics)
+        counts = statistics.counts
+        self._priors = np.log(np.where(np.isin(statistics.classes, taught), counts.max(), counts))
 
     def name(self, vector: Vector) -> str:
-        scores = self._discriminant.scores(_rows([coarsen(vector)], self._features))
-        return self._discriminant.classes[scores.argmax()].partition("\t")[0]
+        scores = self._discriminant.scores(_rows([coarsen(vector)], self._features)) + self._priors
+        return self._discriminant.classes[scores.argmax()].partition(" ")[0]
 
 
 def _rows(vectors: Sequence[Vector], features: list[str]) -> Floats:

@@ -62,6 +62,7 @@ class Alerts:
             until=format_time(ban.until),
             service=ban.service,
             backend=backend,
+            kind=ban.kind,
             reason=ban.reason,
         )
 
@@ -71,7 +72,9 @@ class Alerts:
     def alarm(self, alarm: Decision) -> None:
         if self._within_cap("alarm"):
             source = format_network(alarm.source)
-            self._log.msg("alarm", source=source, service=alarm.service, reason=alarm.reason)
+            self._log.msg(
+                "alarm", source=source, service=alarm.service, kind=alarm.kind, reason=alarm.reason
+            )
 
     def notice(self, notice: Notice) -> None:
         if self._within_cap(notice.topic):
@@ -144,4 +147,4 @@ class Alerts:
 
 
 def _as_plain_text(_: object, level: str, fields: EventDict) -> EventDict:
-    return {key: printable(value)[:_LONGEST_VALUE] for key, value in fields.items()}
+    return {key: printable(value)[:_LONGEST_VALUE] for key, value in fields.items() if value}
