@@ -11,8 +11,7 @@ from beeids.store.model import load_model
 from simulator import DAY, START, simulate
 from tests.rig.replay import NOW, bans_in, line, replay, scanning, trained
 
-
-PROXY = line("203.0.113.9", "GET http://example.net/", 400)
+PROXY = line("203.0.113.9", "CONNECT example.net:443", 400)
 
 
 def checker(address, at):
