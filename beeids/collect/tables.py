@@ -1,13 +1,14 @@
-"""Tables as people and spreadsheets save them, plain or compressed."""
+"""Tables as people and spreadsheets save them: CSV or ARFF, plain or compressed."""
 
 import csv
 import re
 from collections.abc import Iterator
 from io import TextIOWrapper
-from itertools import chain, islice
+from itertools import chain, islice, starmap
 from math import isfinite, nan
 from typing import BinaryIO, NamedTuple, TextIO, cast
 
+from beeids.collect.arff import arff_rows, is_arff
 from beeids.collect.files import DAMAGE, decompressed, name_of, opened, unreadable
 from beeids.errors import BeeidsError
 from beeids.text import printable
@@ -31,7 +32,12 @@ def read_rows(path: str) -> Iterator[Row]:
     try:
         with opened(path) as file:
             text = TextIOWrapper(cast(BinaryIO, decompressed(file)), "utf-8-sig", newline="")
-            yield from _shaped(_rows(_lines(text, name), name), name)
+            lines = _lines(text, name)
+            head = list(islice(lines, _LOOKED_AT))
+            if is_arff(head):
+                yield from _shaped(starmap(Row, arff_rows(chain(head, lines), name)), name)
+            else:
+                yield from _shaped(_rows(head, lines, name), name)
     except UnicodeDecodeError:
         raise BeeidsError(f"{name} is not text in UTF-8. Save it as CSV UTF-8.") from None
     except DAMAGE as error:
@@ -45,16 +51,16 @@ def _lines(text: TextIO, name: str) -> Iterator[str]:
         yield line
 
 
-def _rows(lines: Iterator[str], name: str) -> Iterator[Row]:
+def _rows(head: list[str], lines: Iterator[str], name: str) -> Iterator[Row]:
     csv.field_size_limit(LONGEST_LINE)
-    head = list(islice(lines, _LOOKED_AT))
     # A decimal comma can be in every row, but is not in the header too, as a delimiter is.
     delimiter = max(";\t|,", key=lambda mark: _lines_alike(head, mark))
     reader = csv.reader(chain(head, lines), delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:
             cells = list(map(str.strip, cells))
-            if delimiter == "," and (unclear := next(filter(_UNCLEAR_NUMBER, cells), None)):
+            has_commas = delimiter == "," and "," in "".join(cells)
+            if has_commas and (unclear := next(filter(_UNCLEAR_NUMBER, cells), None)):
                 raise BeeidsError(
                     f"{name}, line {reader.line_num}: the comma in {quoted(unclear)} may mark "
                     "thousands or decimals. Write numbers with a decimal point and no commas."

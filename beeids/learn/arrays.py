@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import PlainSerializer, PlainValidator
+from pydantic import FailFast, PlainSerializer, PlainValidator
 
 
 def _finite(kind: type[np.generic]) -> PlainValidator:
@@ -22,5 +22,6 @@ def _finite(kind: type[np.generic]) -> PlainValidator:
 
 _AS_LISTS = PlainSerializer(np.ndarray.tolist)
 
+Names = Annotated[list[str], FailFast()]  # or every fault of a crafted list would be kept
 Floats = Annotated[NDArray[np.float64], _finite(np.float64), _AS_LISTS]
 Indices = Annotated[NDArray[np.intp], _finite(np.intp), _AS_LISTS]

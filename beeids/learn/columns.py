@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from math import nan
-from typing import Literal
+from functools import cache, cached_property
+from math import isnan, nan
+from typing import Annotated, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import FailFast, Field
 
 from beeids.collect.tables import MISSING, parse_number, quoted
 from beeids.errors import BeeidsError
-from beeids.learn.arrays import Floats
+from beeids.learn.arrays import Floats, Names
 
 MOST_WORDS = 2_000  # categories and tokens, over all columns
 MOST_CATEGORIES = 200  # of one column
@@ -49,7 +50,9 @@ class Number:
     kind: Literal["number"] = "number"
 
     def __post_init__(self) -> None:
-        if not (self.knee >= 0 < self.deviation and np.isfinite(self.mean + self.knee)):
+        if not (
+            self.knee >= 0 < self.deviation and np.isfinite(self.mean + self.knee + self.deviation)
+        ):
             raise ValueError("the scale of a column is not sound")
 
     @staticmethod
@@ -87,12 +90,12 @@ def _skew(values: Floats) -> float:
 @dataclass(frozen=True, eq=False)
 class Category:
     name: str
-    values: list[str]  # any other sets no feature
+    values: Names  # any other sets no feature
     kind: Literal["category"] = "category"
 
     @staticmethod
     def learn(name: str, cells: Cells, most: int) -> Category:
-        counts = Counter(map(_category, cells))
+        counts = Counter(_categories(cells))
         return Category(name, _commonest(counts, min(most, MOST_CATEGORIES), len(cells) // 2000))
 
     @property
@@ -101,7 +104,7 @@ class Category:
 
     def encode(self, cells: Cells, into: Matrix) -> None:
         known = {value: place for place, value in enumerate(self.values)}
-        places = np.array([known.get(_category(cell), -1) for cell in cells], np.intp)
+        places = np.array([known.get(value, -1) for value in _categories(cells)], np.intp)
         into[places >= 0, places[places >= 0]] = 1
 
 
@@ -110,7 +113,7 @@ class Text:
     """TF-IDF, as scikit-learn's TfidfVectorizer gives it with `sublinear_tf`."""
 
     name: str
-    tokens: list[str]
+    tokens: Names
     idf: Floats
     kind: Literal["text"] = "text"
 
@@ -140,7 +143,7 @@ class Text:
 
 
 def _tokens(cell: str | float) -> list[str]:
-    return _TOKENS(cell.casefold() if isinstance(cell, str) else _category(cell))
+    return _TOKENS(_category(cell))
 
 
 def _commonest(counts: Counter[str], most: int, least: int = 0) -> list[str]:
@@ -151,15 +154,18 @@ def _commonest(counts: Counter[str], most: int, least: int = 0) -> list[str]:
 
 def spelling(cell: str | float) -> str:
     """One spelling for `TCP` and `tcp`, and for `1`, `1.0` and `1,0`."""
-    number = parse_number(cell) if isinstance(cell, str) else float(cell)
-    if number is None or not abs(number) < 2**53:
+    number = _number(cell)
+    if number is None or isnan(number):
         return str(cell).casefold()
     return repr(number).removesuffix(".0")
 
 
-@lru_cache(maxsize=4096)
 def _category(cell: str | float) -> str:
     return "" if (word := spelling(cell)) in MISSING else word
+
+
+def _categories(cells: Cells) -> Iterator[str]:
+    return map(cache(_category), cells)
 
 
 def _number(cell: str | float) -> float | None:
@@ -174,7 +180,7 @@ def numbers(name: str, cells: Cells) -> Floats:
     try:
         values = np.asarray(cells, np.float64)
     except ValueError:
-        read = list(map(_number, cells))
+        read = list(map(cache(_number), cells))
         if None in read:
             raise NotANumberError(name, row := read.index(None), str(cells[row])) from None
         values = np.array(read)
@@ -193,9 +199,12 @@ def _kind_of(cells: Cells) -> str:
     return "text" if is_phrases and len(distinct) > min(50, len(cells) / 4) else "category"
 
 
+Column = Annotated[Number | Category | Text, Field(discriminator="kind")]
+
+
 @dataclass(frozen=True, eq=False)
 class Preparation:
-    columns: list[Number | Category | Text]
+    columns: Annotated[list[Column], FailFast()]
 
     @staticmethod
     def learn(
@@ -206,7 +215,7 @@ class Preparation:
         kinds = {name: told.get(name) or _kind_of(cells) for name, cells in columns.items()}
         words = min(MOST_WORDS, WORD_CELLS // max(1, *map(len, columns.values())))
         waiting = sum(kind != "number" for kind in kinds.values())
-        learned: list[Number | Category | Text] = []
+        learned: list[Column] = []
         # By name, so that the order of the columns changes nothing. Text gets the words left over.
         for name in sorted(kinds, key=lambda name: (kinds[name] == "text", name.casefold(), name)):
             if kinds[name] == "number":

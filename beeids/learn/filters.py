@@ -1,4 +1,10 @@
-"""How much each feature says about the class, from tables of counts: a row for each interval."""
+"""How much a feature says about the class.
+
+Each filter takes counts, with a row for each of the feature's intervals and a column for each
+class, or a pile of such tables.
+"""
+
+from math import prod
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +17,10 @@ MOST_CUTS = 1024  # that are tried on one feature
 Codes = NDArray[np.uint16]
 
 
-def crossed(rows: Codes | Indices, columns: Codes | Indices) -> Floats:
-    shape = int(rows.max()) + 1, int(columns.max()) + 1
-    cells = rows.astype(np.intp) * shape[1] + columns
-    return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape).astype(float)
+def crossed(*axes: Codes | Indices) -> Floats:
+    shape = tuple(int(codes.max()) + 1 for codes in axes)
+    cells = np.ravel_multi_index(axes, shape)
+    return np.bincount(cells, minlength=prod(shape)).reshape(shape).astype(float)
 
 
 def entropy(counts: Floats) -> Floats:
@@ -23,7 +29,11 @@ def entropy(counts: Floats) -> Floats:
 
 
 def _shares(counts: Floats) -> Floats:
-    return np.asarray(counts / np.maximum(1, counts.sum(axis=-1, keepdims=True)))
+    return _ratio(counts, counts.sum(axis=-1, keepdims=True))
+
+
+def _ratio(part: Floats, whole: Floats) -> Floats:
+    return np.asarray(part / np.where(whole, whole, 1))
 
 
 def discretised(values: Floats, classes: Indices) -> Codes:
@@ -57,31 +67,34 @@ def _cut_that_pays(counts: Floats) -> int:
     return best + 1 if size * entropy(whole) - left_over[best] > cost else 0
 
 
-def information_gain(counts: Floats) -> float:
-    margins = entropy(counts.sum(axis=0)) + entropy(counts.sum(axis=1))
-    return max(0.0, float(margins - entropy(counts.ravel())))
+def information_gain(counts: Floats) -> Floats:
+    within = (entropy(counts) * _shares(counts.sum(axis=-1))).sum(axis=-1)
+    return np.asarray(np.maximum(0, entropy(counts.sum(axis=-2)) - within))
 
 
-def gain_ratio(counts: Floats) -> float:
-    return information_gain(counts) / (float(entropy(counts.sum(axis=1))) or 1)
+def gain_ratio(counts: Floats) -> Floats:
+    return _ratio(information_gain(counts), entropy(counts.sum(axis=-1)))
 
 
-def symmetric_uncertainty(counts: Floats) -> float:
-    margins = entropy(counts.sum(axis=0)) + entropy(counts.sum(axis=1))
-    return 2 * information_gain(counts) / (float(margins) or 1)
+def symmetric_uncertainty(counts: Floats) -> Floats:
+    margins = entropy(counts.sum(axis=-1)) + entropy(counts.sum(axis=-2))
+    return _ratio(2 * information_gain(counts), margins)
 
 
-def chi_square(counts: Floats) -> float:
-    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
-    return float(np.sum((counts - expected) ** 2 / expected))
+def chi_square(counts: Floats) -> Floats:
+    """Divided by the number of rows."""
+    shares = _ratio(counts, counts.sum(axis=(-2, -1), keepdims=True))
+    expected = shares.sum(axis=-1, keepdims=True) * shares.sum(axis=-2, keepdims=True)
+    return np.asarray(_ratio((shares - expected) ** 2, expected).sum(axis=(-2, -1)))
 
 
-def significance(counts: Floats) -> float:
+def significance(counts: Floats) -> Floats:
     """The mean of the association from attribute to class and that from class to attribute."""
-    return (_association(counts) + _association(counts.T)) / 2 if len(counts) > 1 else 0.0
+    return (_association(counts) + _association(counts.swapaxes(-2, -1))) / 2
 
 
-def _association(counts: Floats) -> float:
+def _association(counts: Floats) -> Floats:
     """How far each row's conditional probabilities are from those of all other rows."""
-    likelier = np.maximum(_shares(counts), _shares(counts.sum(axis=0) - counts))
-    return float(likelier.sum(axis=1).mean() - 1)
+    others = counts.sum(axis=-2, keepdims=True) - counts
+    apart = np.maximum(_shares(counts), _shares(others)).sum(axis=-1) - 1
+    return _ratio(apart.sum(axis=-1), counts.any(axis=-1).sum(axis=-1))

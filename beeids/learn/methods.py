@@ -3,17 +3,19 @@
 from collections.abc import Callable
 
 import numpy as np
-from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import AdaBoostClassifier, RandomForestClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier
 
 from beeids.learn.arrays import Floats, Indices
+from beeids.learn.bees import OABBSClassifier
 from beeids.learn.estimators import Classifier, SampledSVM
-from beeids.learn.predictors import Bayes, Boosted, Forest, Linear, Predictor
+from beeids.learn.predictors import Bayes, Forest, Linear, Predictor
 from beeids.learn.stack import StackedEnsemble
 from beeids.learn.trees import Trees
 
 TREES = 100
+ROUNDS = 250
 LEAF_VALUES = 20_000_000  # leaves times classes, which is what a forest's memory goes by
 MOST_LEAVES = 10_000  # of one tree
 
@@ -37,9 +39,16 @@ def tree(rows: Floats, classes: Indices, seed: int) -> Forest:
     return Forest(Trees.of([fitted.fit(rows, classes)]))
 
 
-def boosted(rows: Floats, classes: Indices, seed: int) -> Boosted:
-    fitted = GradientBoostingClassifier(init="zero", random_state=seed).fit(rows, classes)
-    return Boosted(list(map(Trees.of, fitted.estimators_.T)), fitted.learning_rate)
+def boosted(rows: Floats, classes: Indices, seed: int) -> Forest:
+    """AdaBoost, whose trees are public, unlike those of scikit-learn's fast gradient boosting."""
+    leaves = int(np.clip(len(rows) // 120, 4, 256)) + int(classes.max())
+    step = DecisionTreeClassifier(max_leaf_nodes=leaves, max_features="sqrt")
+    fitted = AdaBoostClassifier(step, n_estimators=ROUNDS, learning_rate=0.5, random_state=seed)
+    weights = fitted.fit(rows, classes).estimator_weights_[: len(fitted)]
+    for each, weight in zip(fitted, weights / weights.mean(), strict=True):
+        shares = each.tree_.value  # each leaf gives its tree's whole vote to one class
+        shares[:] = weight * np.eye(shares.shape[2])[shares.argmax(axis=2)]
+    return Forest(Trees.of(fitted))
 
 
 def bayes(rows: Floats, classes: Indices, _seed: int) -> Bayes:
@@ -59,6 +68,7 @@ FITS: dict[str, Fit] = {
     "forest": forest,
     "stack": _own(StackedEnsemble),
     "boosted": boosted,
+    "oabbs": _own(OABBSClassifier),
     "bayes": bayes,
     "svm": _own(SampledSVM),
     "tree": tree,

@@ -17,7 +17,7 @@ from beeids.learn.arrays import Floats, Indices
 from beeids.learn.slda import Discriminant, Statistics
 from beeids.learn.trees import Trees
 
-MOST_TREES = 5_000
+MOST_PARTS = 20_000  # numbers that are worked out for one row, in any one step
 
 
 def softmax(scores: Floats) -> Floats:
@@ -32,11 +32,6 @@ def squared_distances(rows: Floats, centres: Floats) -> Floats:
 
 def are_among(places: Indices, width: int) -> bool:
     return places.ndim == 1 and bool(np.all((places >= 0) & (places < width)))
-
-
-def _grow_on(trees: Trees, width: int, values: int) -> bool:
-    shaped = trees.values.shape[1] == values and len(trees.roots) <= MOST_TREES
-    return shaped and bool(trees.feature.max() < width)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,26 +52,11 @@ class Forest:
     kind: Literal["forest"] = "forest"
 
     def fits(self, width: int, classes: int) -> bool:
-        return _grow_on(self.trees, width, classes)
+        shaped = self.trees.values.shape[1] == classes and bool(self.trees.feature.max() < width)
+        return shaped and len(self.trees.roots) * classes <= MOST_PARTS
 
     def scores(self, rows: Floats) -> Floats:
         return self.trees.mean(rows)
-
-
-@dataclass(frozen=True, eq=False)
-class Boosted:
-    steps: list[Trees]  # for each class, or for the second alone of two
-    rate: float
-    kind: Literal["boosted"] = "boosted"
-
-    def fits(self, width: int, classes: int) -> bool:
-        return len(self.steps) == (1 if classes == 2 else classes) and all(
-            _grow_on(trees, width, 1) for trees in self.steps
-        )
-
-    def scores(self, rows: Floats) -> Floats:
-        sums = np.hstack([trees.mean(rows) * len(trees.roots) for trees in self.steps])
-        return np.pad(self.rate * sums, ((0, 0), (int(len(self.steps) == 1), 0)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,8 +81,8 @@ class Kernel:
     kind: Literal["svm"] = "svm"
 
     def fits(self, width: int, classes: int) -> bool:
-        shaped = self.vectors.shape[1:] == (width,) and self.gamma > 0
-        return shaped and self.margins.fits(len(self.vectors), classes)
+        shaped = self.vectors.shape[1:] == (width,) and len(self.vectors) <= MOST_PARTS
+        return shaped and self.gamma > 0 and self.margins.fits(len(self.vectors), classes)
 
     def scores(self, rows: Floats) -> Floats:
         return self.margins.scores(np.exp(-self.gamma * squared_distances(rows, self.vectors)))
@@ -134,6 +114,7 @@ class Reduction:
 
     def fits(self, width: int) -> bool:
         shaped = self.centres.ndim == 2 and are_among(self.kept, width)
+        shaped &= max(self.centres.size, self.kept.size) <= MOST_PARTS
         return shaped and self.components.fits(len(self.kept), self.centres.shape[1])
 
     def views(self, rows: Floats) -> tuple[Floats, Floats]:
@@ -177,6 +158,7 @@ class Rules:
     def fits(self, width: int, classes: int) -> bool:
         shaped = self.features.shape == self.signs.shape == self.bounds.shape
         shaped &= self.features.ndim == 2 and are_among(self.features.ravel(), width)
+        shaped &= self.features.size <= MOST_PARTS
         return shaped and self.votes.fits(len(self.features), classes)
 
     def scores(self, rows: Floats) -> Floats:
@@ -188,5 +170,5 @@ def firing(rows: Floats, features: Indices, signs: Floats, bounds: Floats) -> Fl
 
 
 Predictor = Annotated[
-    Forest | Boosted | Bayes | Kernel | Streamed | Stacked | Rules, Field(discriminator="kind")
+    Forest | Bayes | Kernel | Streamed | Stacked | Rules, Field(discriminator="kind")
 ]

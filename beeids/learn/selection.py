@@ -9,12 +9,17 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectorMixin
+from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from beeids.learn import filters
 from beeids.learn.arrays import Floats, Indices
-from beeids.learn.estimators import labelled
+from beeids.learn.estimators import drawn, labelled, ranks_in_class
 from beeids.learn.filters import Codes, crossed
+
+MOST_ROWS = 50_000  # that MFST looks at
+CANDIDATES = 20  # for each seat, in the runoff
+GROUP_CELLS = 640
 
 FILTERS = {
     "significance": filters.significance,
@@ -34,10 +39,6 @@ class _Selector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
 
 
 class _Supervised(_Selector):
-    def _discretised(self, rows: ArrayLike, y: ArrayLike) -> tuple[list[Codes], Indices]:
-        matrix, classes = labelled(self, rows, y)
-        return [filters.discretised(values, classes) for values in matrix.T], classes
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
@@ -47,36 +48,96 @@ class _Supervised(_Selector):
 class MFST(_Supervised):
     """Each filter votes for its best ⌊log₂ n⌋ + 1 features, and Borda points settle ties.
 
-    `ranks_` has each filter's rank of each feature, from 0, and `scores_` the Borda points.
+    That is the paper's method, and it can fill every seat with features that say the same. With
+    `runoff`, the vote is held again for each place on a shortlist, among rows that those already
+    on it cannot tell apart. Then those that a tree misses least are dropped.
+
+    Of the first vote, `ranks_` has each filter's ranks, from 0, and `scores_` the Borda points.
     """
 
-    def __init__(self, voters: Sequence[str] = tuple(FILTERS)) -> None:
-        self.voters = voters
+    def __init__(self, voters: Sequence[str] = tuple(FILTERS), runoff: bool = True) -> None:
+        self.voters, self.runoff = voters, runoff
 
     def fit(self, rows: ArrayLike, y: ArrayLike) -> Self:
-        features, classes = self._discretised(rows, y)
-        wanted = len(features).bit_length()
-        self.ranks_ = {}
-        for name in self.voters:
-            merits = np.array([FILTERS[name](crossed(codes, classes)) for codes in features])
-            order = np.argsort(-merits, kind="stable")
-            if name == "fcbf":
-                order = _predominant_first(order, merits, features, wanted)
-            self.ranks_[name] = np.argsort(order)
-        ranks = np.array(list(self.ranks_.values()))
-        self.votes_ = (ranks < wanted).sum(axis=0)
+        matrix, classes = labelled(self, rows, y)
+        sample = drawn(classes, MOST_ROWS, np.random.RandomState(0))
+        matrix, classes = matrix[sample], classes[sample]
+        features = [filters.discretised(values, classes) for values in matrix.T]
+        seats = len(features).bit_length()
+        merits = self._merits(features, classes, np.zeros_like(classes))
+        orders = [
+            _predominant_first(order, merit, features, seats) if name == "fcbf" else order
+            for name, merit, order in zip(self.voters, merits, _best_first(merits), strict=True)
+        ]
+        ranks = np.argsort(orders)
+        self.ranks_ = dict(zip(self.voters, ranks, strict=True))
         self.scores_ = (len(features) - 1 - ranks).sum(axis=0)
-        self.support_ = np.argsort(np.lexsort((-self.scores_, -self.votes_))) < wanted
+        elected = _by_vote(ranks, seats)
+        if self.runoff:
+            shortlist = self._shortlist(matrix, features, classes, elected[: CANDIDATES * seats])
+            elected = _most_missed(matrix, classes, shortlist, seats)
+        self.support_ = np.isin(np.arange(len(features)), elected[:seats])
         return self
+
+    def _merits(self, features: list[Codes], classes: Indices, groups: Indices) -> Floats:
+        """By each voter, each feature's merit within the groups of rows."""
+        shares = np.bincount(groups) / len(groups)
+        tables = (crossed(groups, codes, classes) for codes in features)
+        return np.array([[FILTERS[name](t) @ shares for name in self.voters] for t in tables]).T
+
+    def _shortlist(
+        self, matrix: Floats, features: list[Codes], classes: Indices, candidates: Indices
+    ) -> Indices:
+        seats = len(features).bit_length()
+        listed, waiting = list(candidates[:1]), list(candidates[1:])
+        # Fewer groups for many classes, since each group has a table as wide as the classes.
+        grouping = _tree(50, max_leaf_nodes=int(np.clip(GROUP_CELLS // len(self.classes_), 2, 64)))
+        while waiting and len(listed) < 2 * seats:
+            leaves = grouping.fit(matrix[:, listed], classes).apply(matrix[:, listed])
+            groups = np.unique(leaves, return_inverse=True)[1]
+            merits = self._merits([features[place] for place in waiting], classes, groups)
+            listed.append(waiting.pop(_by_vote(np.argsort(_best_first(merits)), seats)[0]))
+        return np.array(listed)
+
+
+def _best_first(merits: Floats) -> Indices:
+    return np.argsort(-merits.round(12), kind="stable")
+
+
+def _by_vote(ranks: Indices, seats: int) -> Indices:
+    return np.lexsort((ranks.sum(axis=0), -(ranks < seats).sum(axis=0)))
+
+
+def _tree(smallest_leaf: int, max_leaf_nodes: int | None = None) -> Any:
+    return DecisionTreeClassifier(
+        criterion="entropy",
+        min_samples_leaf=smallest_leaf,
+        max_leaf_nodes=max_leaf_nodes,
+        random_state=0,
+    )
+
+
+def _most_missed(matrix: Floats, classes: Indices, listed: Indices, seats: int) -> Indices:
+    held = ranks_in_class(classes, np.random.RandomState(0)) % 3 == 1
+
+    def loss(places: Indices) -> float:
+        rows = matrix[:, places]
+        shares = _tree(5).fit(rows[~held], classes[~held]).predict_proba(rows[held])
+        shares[np.arange(len(shares)), classes[held]] -= 1
+        return float(np.square(shares).sum())
+
+    while held.any() and len(listed) > seats:
+        listed = min((listed[listed != place] for place in listed[::-1]), key=loss)
+    return listed
 
 
 def _predominant_first(
-    order: Indices, merits: Floats, features: list[Codes], wanted: int
+    order: Indices, merits: Floats, features: list[Codes], seats: int
 ) -> Indices:
     """FCBF: a feature is redundant if a better one says as much about it as the class does."""
     kept: list[int] = []
     for place in order:
-        if len(kept) < wanted and all(
+        if len(kept) < seats and all(
             filters.symmetric_uncertainty(crossed(features[place], features[better]))
             < merits[place]
             for better in kept
@@ -92,10 +153,10 @@ class InformationGain(_Supervised):
         self.threshold = threshold
 
     def fit(self, rows: ArrayLike, y: ArrayLike) -> Self:
-        features, classes = self._discretised(rows, y)
-        gains = [filters.information_gain(crossed(codes, classes)) for codes in features]
-        self.scores_ = np.array(gains)
-        self.support_ = self.scores_ >= min(self.threshold, max(gains))
+        matrix, classes = labelled(self, rows, y)
+        tables = (crossed(filters.discretised(values, classes), classes) for values in matrix.T)
+        self.scores_ = np.array(list(map(filters.information_gain, tables)))
+        self.support_ = self.scores_ >= min(self.threshold, self.scores_.max())
         return self
 
 
@@ -118,6 +179,23 @@ class Correlation(_Selector):
             nearest = alike[self.support_].max(initial=0)
             self.support_[place], self.scores_[place] = nearest < self.threshold, 1 - nearest
         return self
+
+
+def described(selector: Any, names: Sequence[str]) -> list[dict[str, str | float]]:
+    """What a fitted selector keeps, best first. A component is named for its heaviest feature."""
+    if isinstance(selector, PCA):
+        heaviest = np.abs(selector.components_).argmax(axis=1)
+        return [
+            {"feature": names[place], "score": round(float(share), 4)}
+            for place, share in zip(heaviest, selector.explained_variance_ratio_, strict=True)
+        ]
+    ranks = getattr(selector, "ranks_", {})
+    return [
+        {"feature": names[place], "score": round(selector.scores_[place].item(), 4)}
+        | {voter: int(rank[place]) + 1 for voter, rank in ranks.items()}
+        for place in _best_first(selector.scores_)
+        if selector.support_[place]
+    ]
 
 
 SELECTORS: dict[str, Callable[[], Any]] = {

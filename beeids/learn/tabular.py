@@ -13,16 +13,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from beeids.errors import BeeidsError, needing
-from beeids.learn.arrays import Floats, Indices
-from beeids.learn.columns import Columns, Matrix, Preparation, spelling
-from beeids.learn.predictors import (
-    Forest,
-    Linear,
-    Predictor,
-    Streamed,
-    are_among,
-    softmax,
-)
+from beeids.learn.arrays import Floats, Indices, Names
+from beeids.learn.columns import FARTHEST, Columns, Matrix, Preparation, spelling
+from beeids.learn.measures import Tally
+from beeids.learn.predictors import Forest, Linear, Predictor, Streamed, are_among, softmax
 from beeids.learn.slda import Statistics
 
 # By method, the most classes. Some fit a model for each class, and so take fewer.
@@ -41,6 +35,7 @@ MOST_FEATURES = 10_000
 MOST_SLDA_FEATURES = 2_500  # it keeps a number for each pair
 
 _ROWS_AT_ONCE = 512
+_BATCH_CELLS = 4_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +59,15 @@ class Inputs:
             return self.components.biases.size
         return len(self.preparation.features) if self.kept is None else self.kept.size
 
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.preparation.columns]
+
+    @property
+    def batch_rows(self) -> int:
+        """How many rows can be encoded in little memory."""
+        return _BATCH_CELLS // len(self.preparation.features)
+
     def encode(self, columns: Columns) -> Floats:
         return self.narrowed(self.preparation.encode(columns))
 
@@ -75,7 +79,7 @@ class Inputs:
 @dataclass(frozen=True, eq=False)
 class TableModel:
     inputs: Inputs
-    classes: list[str]  # sorted
+    classes: Names  # sorted
     predictor: Predictor
 
     def __post_init__(self) -> None:
@@ -83,8 +87,13 @@ class TableModel:
         sound &= self.classes == sorted(set(self.classes))
         if isinstance(self.predictor, Streamed):
             sound &= self.predictor.statistics.classes == self.classes
+            sound &= self.inputs.width <= MOST_SLDA_FEATURES
         if not (sound and self.predictor.fits(self.inputs.width, len(self.classes))):
             raise ValueError("the model's parts do not fit together")
+        with np.errstate(all="ignore"):
+            farthest = self.predictor.scores(np.full((1, self.inputs.width), FARTHEST))
+        if not np.isfinite(farthest).all():
+            raise ValueError("the model's numbers overflow")
 
     def probabilities(self, columns: Columns) -> Floats:
         """A column for each class. Those of `svm` only put the classes in order."""
@@ -98,12 +107,14 @@ class TableModel:
     def predict(self, columns: Columns) -> list[str]:
         return [self.classes[place] for place in self.probabilities(columns).argmax(axis=1)]
 
+    def tally(self, columns: Columns, labels: Sequence[str]) -> Tally:
+        return Counter(zip(respelled(labels, self.classes), self.predict(columns), strict=True))
+
     def updated(self, columns: Columns, labels: Sequence[str]) -> TableModel:
         """An SLDA model that has learned these rows too, and any new class among them."""
         if not isinstance(self.predictor, Streamed):
             raise BeeidsError("Only SLDA can be updated. Train the model with --method slda.")
-        labels = respelled(labels, self.classes)
-        check_classes({*self.classes, *labels}, "slda")
+        labels = checked(labels, "slda", self.classes)
         merged = self.predictor.statistics + Statistics.of(self.inputs.encode(columns), labels)
         return replace(self, classes=merged.classes, predictor=Streamed(merged))
 
@@ -118,10 +129,8 @@ def fit(
     texts: Collection[str] = (),
 ) -> TableModel:
     """`categories` and `texts` name columns whose kind is not to be told from their cells."""
-    labels = respelled(labels)
-    check_classes(set(labels), method)
-    preparation = prepare(columns, categories, texts)
-    matrix = preparation.encode(columns)
+    labels = checked(labels, method)
+    preparation, matrix = prepare(columns, categories, texts)
     inputs = selected(preparation, matrix, labels, select)
     return fit_matrix(inputs, inputs.narrowed(matrix), labels, method, seed)
 
@@ -134,7 +143,10 @@ def respelled(labels: Sequence[str], known: Sequence[str] = ()) -> list[str]:
     return list(map(name_of.__getitem__, labels))
 
 
-def check_classes(classes: Collection[str], method: str) -> None:
+def checked(labels: Sequence[str], method: str, known: Sequence[str] = ()) -> list[str]:
+    """The labels respelled, if the method can take that many classes."""
+    labels = respelled(labels, known)
+    classes = {*labels, *known}
     if len(classes) < 2:
         raise BeeidsError("Every row has the same label. Give rows of at least two classes.")
     if len(classes) > METHODS[method]:
@@ -142,23 +154,26 @@ def check_classes(classes: Collection[str], method: str) -> None:
             f"There are {len(classes):,} different labels, and {method} takes up to "
             f"{METHODS[method]:,}. Check that the label names a class, or merge the rare ones."
         )
+    return labels
 
 
 def prepare(
     columns: Columns, categories: Collection[str] = (), texts: Collection[str] = ()
-) -> Preparation:
+) -> tuple[Preparation, Matrix]:
     preparation = Preparation.learn(columns, categories, texts) if columns else Preparation([])
-    if not preparation.features:
-        raise BeeidsError("There is nothing to learn from. Give numbers, or words that repeat.")
     if len(preparation.features) > MOST_FEATURES:
         raise BeeidsError(f"The columns make over {MOST_FEATURES:,} features. Drop some.")
-    return preparation
+    if not preparation.features or not np.ptp(matrix := preparation.encode(columns), axis=0).any():
+        raise BeeidsError(
+            "No column tells one row from another. Give numbers that vary, or words that repeat."
+        )
+    return preparation, matrix
 
 
 def selected(
     preparation: Preparation, matrix: Matrix, labels: Sequence[str], select: str | None
 ) -> Inputs:
-    if select is None or not np.ptp(matrix, axis=0).any():
+    if select is None:
         return Inputs(preparation)
     with needing("learn"):
         from beeids.learn.selection import SELECTORS

@@ -35,6 +35,8 @@ class Trees:
         sound += [forks | (self.left >= 0) & (self.left < len(self.values)), self.roots.size]
         if not all(map(np.all, sound)):
             raise ValueError("the trees' nodes do not fit together")
+        if np.bincount(np.r_[self.roots, self.left[forks], self.right[forks]]).max() > 1:
+            raise ValueError("the trees share nodes")  # so a small file could take hours to walk
 
     @staticmethod
     def of(estimators: Iterable[Any]) -> Trees:

@@ -8,8 +8,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from beeids.swarm.colony import hunters_in, stingers_after
-from beeids.swarm.detectors import Swarm
-from beeids.swarm.ground import Ground, Positions
+from beeids.swarm.terrain import Found, Positions, Terrain
 
 COLONY = 3000
 ALPHA = 4.0  # how strongly prey recruits free workers
@@ -26,18 +25,18 @@ class Detectors:
     alive: NDArray[np.bool_]  # a bee that stings thick skin, an ordinary client, dies
 
 
-def assess(ground: Ground, positions: Positions) -> Detectors:
+def assess(ground: Terrain[Found], positions: Positions) -> Detectors:
     caught, stung = ground.stings(positions)
     return Detectors(positions, caught / (1 + stung) ** 0.7, stung == 0)
 
 
-def evolve(ground: Ground, random: Generator) -> Swarm:
+def evolve(ground: Terrain[Found], random: Generator) -> list[Found]:
     return cover(ground, lambda: hunt(ground, random))
 
 
-def cover(ground: Ground, search: Callable[[], Detectors]) -> Swarm:
+def cover(ground: Terrain[Found], search: Callable[[], Detectors]) -> list[Found]:
     """Hunt again and again for the prey still at large, admitting a detector each time."""
-    swarm: Swarm = []
+    swarm: list[Found] = []
     for _ in range(HUNTS):
         if ground.density < SMALLEST_CATCH:
             break
@@ -46,7 +45,7 @@ def cover(ground: Ground, search: Callable[[], Detectors]) -> Swarm:
     return swarm
 
 
-def hunt(ground: Ground, random: Generator) -> Detectors:
+def hunt(ground: Terrain[Found], random: Generator) -> Detectors:
     hunters = round(hunters_in(COLONY))
     stingers = 0.0
     found = assess(ground, ground.scout(hunters, random))

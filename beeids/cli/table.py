@@ -1,0 +1,221 @@
+"""`beeids table`: the methods that need labels, on any labelled table."""
+
+import csv
+import json
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from time import process_time
+
+import click
+
+from beeids.cli.options import json_option
+from beeids.cli.replay import counted, say
+from beeids.cli.table_output import print_evaluation, print_selection
+from beeids.collect.sheet import BATCH_ROWS, Part, Sheet
+from beeids.collect.tables import quoted
+from beeids.errors import BeeidsError, needing
+from beeids.learn import measures, tabular
+from beeids.learn.columns import NotANumberError, Preparation
+from beeids.store.table_model import TABLE_MODELS, Trained
+
+MOST_LABELS = 2 * max(tabular.METHODS.values())  # in a table that is scored
+
+_FORMULA = re.compile(r"(?![-+]\d+(?:\.\d+)?\Z)[-+=@\t\r]").match
+
+_table = click.argument("table", metavar="CSV")
+_label = click.option("--label", required=True, metavar="COL", help="The column of classes.")
+_other_label = click.option("--label", metavar="COL", help="[default: as in training]")
+_drop = click.option("--drop", multiple=True, metavar="COL", help="A column not to learn from.")
+_category = click.option(
+    "--category", multiple=True, metavar="COL", help="A column whose numbers are only names."
+)
+_model = click.option(
+    "--model", "path", required=True, type=click.Path(path_type=Path, readable=False)
+)
+
+
+@click.group("table")
+def command() -> None:
+    """Learn from any labelled table, such as network flows.
+
+    A table is CSV or ARFF, plain or compressed, and - is standard input.
+    """
+
+
+@command.command()
+@_table
+@_label
+@_drop
+@_category
+@click.option(
+    "--method", type=click.Choice(list(tabular.METHODS)), default="forest", show_default=True
+)
+@click.option("--select", type=click.Choice(tabular.SELECTIONS), help="Narrow the features first.")
+@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N")
+@_model
+def train(
+    table: str,
+    label: str,
+    drop: tuple[str, ...],
+    category: tuple[str, ...],
+    method: str,
+    select: str | None,
+    seed: int,
+    path: Path,
+) -> None:
+    """Learn to predict the column LABEL from the others."""
+    sheet = Sheet(table)
+    categories, rows = list(map(sheet.find, category)), _training_rows(sheet, label, drop)
+    start = process_time()
+    with _placed(sheet, rows):
+        model = tabular.fit(rows.columns, rows.labels, method, select, seed, categories)
+    seconds = process_time() - start
+    _describe(rows, model.inputs.preparation)
+    TABLE_MODELS.save(Trained(sheet.find(label), model), path)
+    say(
+        f"Learned {len(model.classes):,} classes from {counted(model.inputs.width, 'feature')} "
+        f"in {seconds:.2f} CPU seconds. Saved the model as {path}."
+    )
+
+
+@command.command()
+@_table
+@_model
+def predict(table: str, path: Path) -> None:
+    """Print CSV with a prediction for each row."""
+    model, sheet = TABLE_MODELS.load(path).table, Sheet(table)
+    batches = sheet.batches(model.inputs.names, most_rows=model.inputs.batch_rows)
+    # A spreadsheet would run a class that is named like a formula.
+    cells = {name: [f"'{name}" if _FORMULA(name) else name] for name in model.classes}
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(["prediction"])
+    for rows in batches:
+        with _placed(sheet, rows):
+            writer.writerows(map(cells.__getitem__, model.predict(rows.columns)))
+
+
+@command.command()
+@_table
+@_model
+@_other_label
+@json_option
+def evaluate(table: str, path: Path, label: str | None, as_json: bool) -> None:
+    """Score a model on labelled rows that it was not trained on."""
+    start = process_time()
+    trained, sheet = TABLE_MODELS.load(path), Sheet(table)
+    model, label = trained.table, label or trained.label
+    seconds = {"loading": process_time() - start, "reading": 0.0, "predicting": 0.0}
+    tally: measures.Tally = Counter()
+    for rows in sheet.batches(model.inputs.names, label, model.inputs.batch_rows):
+        before = process_time()
+        with _placed(sheet, rows):
+            tally += model.tally(rows.columns, rows.labels)
+        seconds["predicting"] += process_time() - before
+        if len({name for name, _ in tally}) > MOST_LABELS:
+            raise BeeidsError(f"{quoted(label)} has over {MOST_LABELS:,} labels. Check --label.")
+    if not tally:
+        raise sheet.no_labels(label)
+    seconds["reading"] = process_time() - start - sum(seconds.values())
+    _mention_unlabelled(sheet)
+    if unknown := sorted({name for name, _ in tally} - set(model.classes)):
+        say(f"The model never saw {counted(len(unknown), 'label')}, such as {quoted(unknown[0])}.")
+    print_evaluation(tally, seconds, as_json)
+
+
+@command.command()
+@_table
+@_label
+@_drop
+@_category
+@click.option(
+    "--select", "way", type=click.Choice(tabular.SELECTIONS), default="mfst", show_default=True
+)
+@json_option
+def select(
+    table: str,
+    label: str,
+    drop: tuple[str, ...],
+    category: tuple[str, ...],
+    way: str,
+    as_json: bool,
+) -> None:
+    """Show the features that `train --select` would keep."""
+    with needing("learn"):
+        from beeids.learn.selection import SELECTORS, described
+    sheet = Sheet(table)
+    categories, rows = list(map(sheet.find, category)), _training_rows(sheet, label, drop)
+    labels = tabular.checked(rows.labels, "forest")
+    with _placed(sheet, rows):
+        preparation, matrix = tabular.prepare(rows.columns, categories)
+    _describe(rows, preparation)
+    selector = SELECTORS[way]().fit(matrix, tabular.class_places(labels))
+    kept = described(selector, preparation.features)
+    print_selection(kept, as_json)
+    say(f"Kept {len(kept):,} of {counted(len(preparation.features), 'feature')}.")
+
+
+@command.command()
+@_table
+@_model
+@_other_label
+@click.option(
+    "--batch",
+    type=click.IntRange(1),
+    default=BATCH_ROWS,
+    show_default=True,
+    metavar="ROWS",
+    help="The most rows to learn at a time.",
+)
+@json_option
+def update(table: str, path: Path, label: str | None, batch: int, as_json: bool) -> None:
+    """Stream more rows into an SLDA model. Each batch is scored, and then learned."""
+    trained, sheet = TABLE_MODELS.load(path), Sheet(table)
+    model, label, number = trained.table, label or trained.label, 0
+    batches = sheet.batches(model.inputs.names, label, min(batch, model.inputs.batch_rows))
+    for number, rows in enumerate(batches, 1):
+        start = process_time()
+        with _placed(sheet, rows):
+            accuracy = measures.accuracy(model.tally(rows.columns, rows.labels))
+            model = model.updated(rows.columns, rows.labels)
+        fields = {"batch": number, "rows": len(rows.lines), "accuracy": accuracy}
+        fields["seconds"] = round(process_time() - start, 4)
+        line = "Batch {batch}: {rows:,} rows, {accuracy:.2%} right beforehand, {seconds:.2f} s"
+        click.echo(json.dumps(fields) if as_json else line.format_map(fields))
+    if not number:
+        raise sheet.no_labels(label)
+    _mention_unlabelled(sheet)
+    TABLE_MODELS.save(Trained(trained.label, model), path)
+    say(f"Saved the model as {path}, with {len(model.classes):,} classes.")
+
+
+def _training_rows(sheet: Sheet, label: str, drop: tuple[str, ...]) -> Part:
+    unwanted = set(map(sheet.find, [label, *drop]))
+    rows = sheet.whole([name for name in sheet.places if name not in unwanted], label)
+    _mention_unlabelled(sheet)
+    return rows
+
+
+def _mention_unlabelled(sheet: Sheet) -> None:
+    if sheet.unlabelled:
+        say(f"Left out {counted(sheet.unlabelled, 'row')} with no label.")
+
+
+def _describe(rows: Part, preparation: Preparation) -> None:
+    kinds = Counter(column.kind for column in preparation.columns)
+    columns = ", ".join(counted(count, f"{kind} column") for kind, count in kinds.items())
+    say(f"Read {counted(len(rows.lines), 'row')}: {columns}.")
+    if unused := sorted(rows.columns.keys() - {column.name for column in preparation.columns}):
+        names = ", ".join(map(quoted, unused[:10]))
+        say(f"Left out {counted(len(unused), 'column')} in which no value is common: {names}.")
+
+
+@contextmanager
+def _placed(sheet: Sheet, rows: Part) -> Iterator[None]:
+    try:
+        yield
+    except NotANumberError as error:
+        raise BeeidsError(f"{sheet.name}, line {rows.lines[error.row]}: {error}") from error

@@ -1,0 +1,50 @@
+"""What `beeids table evaluate` and `select` print."""
+
+import json
+from collections.abc import Mapping, Sequence
+
+from beeids.learn import measures
+from beeids.text import printable
+
+MOST_IN_MATRIX = 30  # classes
+
+_TITLES = "Precision", "Recall", "F-measure", "FPR", "TNR", "FNR", "FV"
+
+
+def print_evaluation(tally: measures.Tally, seconds: dict[str, float], as_json: bool) -> None:
+    classes, accuracy = measures.by_class(tally), measures.accuracy(tally)
+    if as_json:
+        confusion: dict[str, dict[str, int]] = {}
+        for (label, said), count in sorted(tally.items()):
+            confusion.setdefault(label, {})[said] = count
+        scores = {"rows": tally.total(), "accuracy": accuracy, "mean": measures.mean(classes)}
+        print(json.dumps(scores | {"classes": classes, "confusion": confusion, "seconds": seconds}))
+        return
+    if len(classes) <= MOST_IN_MATRIX:
+        rows = [[label, *(f"{tally[label, said]:,}" for said in classes)] for label in classes]
+        _print_aligned([["Label \\ predicted", *classes], *rows])
+    else:
+        wrong = [[*pair, f"{count:,}"] for pair, count in tally.most_common() if len(set(pair)) > 1]
+        _print_aligned([["Label", "Mistaken for", "Rows"], *wrong[:MOST_IN_MATRIX]])
+    rows = [
+        [name, *("-" if share is None else f"{share:.2%}" for share in shares.values())]
+        for name, shares in [*classes.items(), ("Mean", measures.mean(classes))]
+    ]
+    print()
+    _print_aligned([["Class", *_TITLES], *rows])
+    print(f"\nAccuracy: {accuracy:.2%} of {tally.total():,} rows")
+    print("CPU seconds:", ", ".join(f"{step} {spent:.2f}" for step, spent in seconds.items()))
+
+
+def print_selection(kept: Sequence[Mapping[str, str | float]], as_json: bool) -> None:
+    if as_json:
+        print(*map(json.dumps, kept), sep="\n")
+    else:
+        _print_aligned([list(kept[0]), *(list(map(str, each.values())) for each in kept)])
+
+
+def _print_aligned(rows: list[list[str]]) -> None:
+    rows = [[printable(cell[:60]) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for first, *others in rows:
+        print(first.ljust(widths[0]), *map(str.rjust, others, widths[1:]), sep="  ")

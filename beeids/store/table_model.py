@@ -1,0 +1,15 @@
+"""The file that `beeids table train` writes."""
+
+from dataclasses import dataclass
+
+from beeids.learn.tabular import TableModel
+from beeids.store.versioned import Versioned
+
+
+@dataclass(frozen=True)
+class Trained:
+    label: str  # the column that it predicts
+    table: TableModel
+
+
+TABLE_MODELS = Versioned(Trained, "table")
