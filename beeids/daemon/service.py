@@ -3,6 +3,7 @@
 Signals and threads only post to the inbox. All the work is done here, between turns.
 """
 
+import gc
 import signal
 import time
 from collections.abc import Callable
@@ -70,7 +71,9 @@ def run(config: Path | None, dry_run: bool, write: Callable[[str], None], echo: 
             )
         state = stack.enter_context(closing(SturdyState(settings.state_dir)))
         alerts = stack.enter_context(closing(Alerts(settings.alerts, write, echo)))
+        gc.disable()  # full tables are half a million objects, and none is garbage
         daemon = stack.enter_context(closing(Daemon(settings, dry_run, state, alerts, inbox.wake)))
+        gc.enable()
         control.serve(inbox.ask)
         alerts.status("start", daemon.summary)
         notify("READY=1", f"STATUS={daemon.summary}")

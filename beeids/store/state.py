@@ -213,7 +213,7 @@ class State:
 
     def evidence(self) -> Iterator[Evidence]:
         """Return the rows that `Memory` is made from, least recently changed first."""
-        query = "SELECT *, json_valid(key) AND json_valid(value) FROM evidence ORDER BY rowid"
+        query = "SELECT *, json_valid(value) FROM evidence ORDER BY rowid"
         with explained(self._path):
             for name, key, value, sound in self._db.execute(query):
                 if not sound:

@@ -19,10 +19,15 @@ def timed(work: Callable[[], object]) -> float:
     return time.monotonic() - began
 
 
-def restart(stage: Stage, most: float | None) -> None:
+def restart(stage: Stage, last_banned: str = "") -> None:
     stage.stop()
     subprocess.run(["nft", "flush ruleset"], check=True)  # as a reboot does
-    stage.report("restart, until ready", timed(stage.start), "s", most)
+    starts, began = len(stage.having("topic=start")), time.monotonic()
+    stage.launch()
+    if last_banned:
+        stage.report("restart, until restored", seconds_to_drop(stage, last_banned, b""), "s", 3)
+    stage.wait(lambda: len(stage.having("topic=start")) > starts)
+    stage.report("restart, until ready", time.monotonic() - began, "s")
     stage.report("restart, CPU", stage.cpu(), "s")
     stage.status()
     stage.report("restart, peak memory", stage.megabytes("VmHWM"), "MB", 250)
@@ -40,7 +45,7 @@ def bans(count: int, seconds: int) -> None:
         stage.report(f"banning {count:,}, CPU", stage.cpu() - before, "s")
         stage.report("peak memory", stage.megabytes("VmHWM"), "MB", 250)
         stage.report("state", stage.state_megabytes(), "MB")
-        restart(stage, 3)
+        restart(stage, max(map(attacker, range(count))))  # they are restored in order of spelling
         stage.report("bans not restored", count - len(kernel_bans()), most=0)
         one, another = attacker(count), attacker(count + 1)
         stage.report("one more ban", 1000 * seconds_to_drop(stage, one, attack(one)), "ms", 250)
@@ -68,7 +73,7 @@ def clients(count: int) -> None:
         stage.report("evictions", stage.status()["evictions"])
         stage.report("peak memory", stage.megabytes("VmHWM"), "MB", 250)
         stage.report("state", stage.state_megabytes(), "MB")
-        restart(stage, None)
+        restart(stage)
 
 
 COMMANDS = [bans, clients]

@@ -36,6 +36,7 @@ def load(rate: int, seconds: int, laps: int) -> None:
         ended = time.monotonic()
         stage.wait(lambda: stage.status()["lines"] >= replay.written, 0.1)
         stage.report("behind at the end", time.monotonic() - ended, "s", 1)
+        stage.report("kept waiting for a core", stage.starved(), "s")
         stage.report("lines", replay.written)
         stage.report("bans", stage.status()["bans"])
         stage.report(

@@ -119,6 +119,10 @@ class Stage:
         """Return its CPU seconds, with those of the programs that it has run."""
         return float(sum(self.process.cpu_times()[:4]))
 
+    def starved(self) -> float:
+        """Return the seconds for which its main thread was ready to run, and given no core."""
+        return int(Path(f"/proc/{self.process.pid}/schedstat").read_text().split()[1]) / 1e9
+
     def share_of_a_core(self, seconds: float) -> float:
         before = self.cpu()
         time.sleep(seconds)
