@@ -220,6 +220,7 @@ def test_upgraded_programs_and_old_releases_are_quiet(stage, permanent, monkeypa
 @pytest.mark.parametrize(
     ("parent", "user", "alerts"),
     [("dpkg", 0, 0), ("sshd", 0, 0), ("cron", 0, 1), ("dpkg", UID, 1), ("sshd", UID, 1)],
+    ids=["upgrade", "administrator", "cron", "posing as dpkg", "posing as sshd"],
 )
 def test_only_real_upkeep_may_run_from_a_temporary_folder(stage, temporary, parent, user, alerts):
     installer = copy_of("sleep", temporary / "installer")
