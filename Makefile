@@ -8,8 +8,9 @@ READY := .venv/.ready
 demo: $(READY)
 	$(BIN)/python -m scripts.demo
 
+# Most tests wait on servers and daemons, so three workers suit even two cores.
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3
 
 lint: $(READY)
 	$(BIN)/ruff check .
