@@ -1,6 +1,6 @@
 """Events in, decisions out. It does no I/O, reads no clock, and runs on the events' own time."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from math import inf
 from typing import get_args
 
@@ -12,6 +12,7 @@ from beeids.events import Batch, Decision, Notice, Service
 from beeids.features.callers import caller_of
 from beeids.features.crowds import Flood
 from beeids.features.host import Chain
+from beeids.features.marked import Marked
 from beeids.features.observer import Finding, Observer, Sighting, SshLogin
 from beeids.memory import Memory
 from beeids.model import Model
@@ -29,7 +30,7 @@ class Pipeline:
         self._hive = Hive(model, policy, memory, clerk)
         self._observer = Observer(model.profile, memory, self._hive.is_settled)
 
-    def feed(self, batch: Batch, now: float = -inf) -> list[Decision | Notice]:
+    def feed(self, batch: Batch | Marked, now: float = -inf) -> list[Decision | Notice]:
         """For live lines, `now` is the real time, so that old ones among them are known as such."""
         self._hive.present = now
         return self._judge(self._observer.observe(batch))
@@ -37,6 +38,12 @@ class Pipeline:
     def advance(self, now: float) -> list[Decision | Notice]:
         """Let time pass with no new line. At the end of a log, pass infinity."""
         return self._judge(self._observer.release(now))
+
+    def replay(self, batches: Iterable[Batch | Marked]) -> Iterator[Decision | Notice]:
+        """Go through a whole log."""
+        for batch in batches:
+            yield from self.feed(batch)
+        yield from self.advance(inf)
 
     def note_strain(self, since: float | None) -> None:
         """Say since when the host is overloaded, which lets the flood that began it be banned."""

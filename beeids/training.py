@@ -11,6 +11,7 @@ from beeids.addresses import source_of
 from beeids.alarm.policy import Policy
 from beeids.errors import BeeidsError
 from beeids.events import Batch, Decision, Login
+from beeids.features.profile import Profile
 from beeids.features.profiling import Survey
 from beeids.features.vector import FEATURES, PLACES
 from beeids.learn.kinds import learn_kinds
@@ -46,9 +47,13 @@ def train(
     leave_out: str | None = None,
     labels: Mapping[int, str] | None = None,
     select: str | None = None,
+    archive: Profile | None = None,
     announce: Callable[[str], None] = lambda step: None,
 ) -> Training:
-    """`labels` gives some sources a label of `Examples`, in place of beeids's own judgement."""
+    """`labels` gives some sources a label of `Examples`, in place of beeids's own judgement.
+
+    `archive` is the profile of a longer log that ends with this one.
+    """
     log = latest(batches)
     web = web_rows(log)
     announce("Profiling the site")
@@ -61,6 +66,8 @@ def train(
     model, own, labelled = Model(), Examples(), Examples()
     if len(web) >= ENOUGH_LINES:
         profile, conduct = study(web, survey)
+        if archive:
+            profile = replace(profile, sites=archive.sites, names=archive.names)
         labelled = examples_from(conduct, labels or {})
         unlabelled = {source: c for source, c in conduct.items() if source not in (labels or ())}
         own = own_examples(survey, unlabelled)
@@ -87,7 +94,7 @@ def rehearse(model: Model, log: Batch, survey: Survey, policy: Policy | None = N
     lines = len(survey.sources.ids)
     model = replace(model, lines=lines, ordinary=len(survey.ordinary), as_of=as_of)
     pipeline = Pipeline(replace(model, usual_doubt=inf), policy or Policy())
-    outcomes = [*pipeline.feed(log), *pipeline.advance(inf)]
+    outcomes = list(pipeline.replay([log]))
     return Training(
         replace(model, usual_doubt=pipeline.peak_doubt),
         lines=lines,

@@ -11,6 +11,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from io import BufferedIOBase, BufferedReader
 from math import inf
 from pathlib import Path
@@ -57,6 +58,10 @@ def decompressed(file: BufferedReader) -> BufferedIOBase:
     return file
 
 
+def is_compressed(start: bytes) -> bool:
+    return start.startswith(tuple(_DECOMPRESSORS))
+
+
 def matching(pattern: str) -> list[str]:
     """Return the paths that a glob matches. A name that exists stands for itself."""
     return [pattern] if os.path.lexists(pattern) else sorted(glob.glob(pattern))  # noqa: PTH207
@@ -83,11 +88,11 @@ def _beginning(path: str) -> tuple[float, float]:
     with suppress(OSError):
         if _is_file(path):
             written = Path(path).stat().st_mtime
-            return _start(path, AS_FOUND) or written, written
+            return start_of(path, AS_FOUND) or written, written
     return inf, 0
 
 
-def _start(path: str, reading: Reading) -> float | None:
+def start_of(path: str, reading: Reading) -> float | None:
     """Return the time of a log's first event, if it has one near its top."""
     with suppress(*DAMAGE):
         if _is_file(path):  # looking into a pipe would use it up
@@ -104,10 +109,13 @@ def _is_file(path: str) -> bool:
 
 
 def _parser_of(path: str, reading: Reading) -> Parser:
-    if reading.now is None and _is_file(path):  # an old log's stamps are of the year it was written
-        written = Path(path).stat().st_mtime
-        reading = replace(reading, now=written if written < time.time() - _OLD else None)
-    return Parser(reading)
+    return Parser(dated(reading, Path(path).stat().st_mtime) if _is_file(path) else reading)
+
+
+def dated(reading: Reading, written: float) -> Reading:
+    """An old log's stamps are of the year that it was written."""
+    is_old = reading.now is None and written < time.time() - _OLD
+    return replace(reading, now=written) if is_old else reading
 
 
 def absent(pattern: str) -> str:
@@ -134,6 +142,10 @@ def unreadable(name: str, error: Exception) -> str:
     if isinstance(error, lzma.LZMAError) and "limit" in str(error):
         return f"{name} needs over {xz.MOST_MEMORY >> 20} MiB to unpack. {_UNPACK_MEND}"
     return f"{name} is damaged ({error}). Restore it, or leave it out."
+
+
+def empty(names: Iterable[str]) -> str:
+    return f"The log is empty: {', '.join(names)}. Name one that holds some requests."
 
 
 def unrecognised(name: str, line: bytes) -> str:
@@ -167,7 +179,7 @@ class LogReader:
                 self.progress = 0.0
 
     def __iter__(self) -> Iterator[Batch]:
-        starts = [_start(path, self._reading) or -inf for path in self._paths]
+        starts = [start_of(path, self._reading) or -inf for path in self._paths]
         logs = [steadied(self._log(path)) for path in self._paths]
         yield from merged(list(zip(starts, logs, strict=True)))
         self._require_lines()
@@ -180,17 +192,27 @@ class LogReader:
 
     def _require_lines(self) -> None:
         if not self.lines:
-            names = ", ".join(map(name_of, self._paths))
-            raise BeeidsError(f"The log is empty: {names}. Name one that holds some requests.")
+            raise BeeidsError(empty(map(name_of, self._paths)))
 
     def _log(self, path: str) -> Iterator[Batch]:
+        parser = _parser_of(path, self._reading)
+        yield from self.read(partial(opened, path), name_of(path), parser)
+
+    def read(
+        self, opener: Callable[[], BufferedReader], name: str, parser: Parser, is_top: bool = True
+    ) -> Iterator[Batch]:
+        """Yield one log's events as logged. Only its top can show it to be packed, or no log."""
         _keep_freed_memory()
         self._open_logs += 1
         try:
-            with opened(path) as file:
-                yield from self._batches(file, name_of(path), _parser_of(path, self._reading))
+            with opener() as file:
+                if is_top:
+                    yield from self._batches(file, name, parser)
+                else:
+                    chunks = self._chunks(file, name)
+                    yield from filter(len, (self._parse(chunk, parser) for chunk, _ in chunks))
         except DAMAGE as error:
-            raise BeeidsError(unreadable(name_of(path), error)) from error
+            raise BeeidsError(unreadable(name, error)) from error
         self._open_logs -= 1
 
     def _batches(self, file: BufferedReader, name: str, parser: Parser) -> Iterator[Batch]:

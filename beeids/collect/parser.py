@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from beeids.collect.formats import reader_for
+from beeids.collect.formats.fields import Interpreter
 from beeids.collect.formats.w3c import FIELDS_LINE
 from beeids.collect.lines import lines_at, newlines, without_long_lines
 from beeids.collect.reading import AS_FOUND, Reading
@@ -24,7 +25,13 @@ class Parser:
         self.skipped = 0
         self.blank = 0
         self.last_skipped: list[bytes] = []  # from the latest chunk
-        self._read = reader_for(reading)
+        self._interpreter = Interpreter(reading)
+        self._read = reader_for(reading.format, self._interpreter)
+
+    @property
+    def has_remembered(self) -> bool:
+        """Whether a line so far may change how later ones are read, as a header does."""
+        return self._interpreter.remembered
 
     def prime(self, head: bytes) -> None:
         """Learn the columns from the start of a file that is to be read from its middle."""

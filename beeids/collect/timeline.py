@@ -4,12 +4,11 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from math import inf
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-
-from beeids.events import Batch
 
 _STRAY = 3600.0  # a stamp this far out of order is a fault of the clock
 _LONGEST_LULL = 30 * 86400.0  # after a log's first line, or before its last
@@ -17,12 +16,28 @@ _CONTEXT = 2  # stamps on either side
 _MERGED_ROWS = 8192  # held at a time, of all logs together
 
 
-def steadied(batches: Iterable[Batch]) -> Iterator[Batch]:
+class Timed(Protocol):
+    """A dataclass of columns, such as `Batch`."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    @property
+    def time(self) -> NDArray[np.float64]: ...
+    @classmethod
+    def join(cls, parts: Sequence[Self], /) -> Self: ...
+    def take(self, rows: slice | NDArray[Any]) -> Self: ...
+    def __len__(self) -> int: ...
+
+
+Events = TypeVar("Events", bound=Timed)
+
+
+def steadied(batches: Iterable[Events]) -> Iterator[Events]:
     """Give a stamp that is far from those on both sides of it the time of its neighbours."""
     before, held = np.empty(0), None
     for batch in batches:
         if held is not None and min(len(held), len(batch)) < _CONTEXT:
-            held = Batch.join([held, batch])
+            held = held.join([held, batch])
             continue
         if held is not None:
             yield _steady(before, held, batch.time[:_CONTEXT])
@@ -32,7 +47,7 @@ def steadied(batches: Iterable[Batch]) -> Iterator[Batch]:
         yield _steady(before, held, np.empty(0))
 
 
-def _steady(before: NDArray[np.float64], batch: Batch, after: NDArray[np.float64]) -> Batch:
+def _steady(before: NDArray[np.float64], batch: Events, after: NDArray[np.float64]) -> Events:
     times = np.concatenate([before, batch.time, after])
     if len(times) <= _CONTEXT or np.abs(np.diff(times)).max() <= _STRAY:
         return batch
@@ -46,52 +61,67 @@ def _steady(before: NDArray[np.float64], batch: Batch, after: NDArray[np.float64
     return replace(batch, time=steady[len(before) :][: len(batch)])
 
 
-class _Log:
+class _Log(Generic[Events]):
     """The events of one log that have been read and not yet passed on."""
 
-    def __init__(self, batches: Iterator[Batch]) -> None:
-        self.waiting = Batch.join([])
+    def __init__(self, batches: Iterator[Events]) -> None:
+        self.places = np.empty(0)  # for each of them, the latest time in the log so far
         self.reached = -inf  # no event still unread is placed before this
+        self._waiting: list[Events] = []
         self._batches = batches
 
     def fill(self, rows: int) -> None:
-        while len(self.waiting) < rows and self.reached < inf:
+        while len(self.places) < rows and self.reached < inf:
             if (batch := next(self._batches, None)) is None:
                 self.reached = inf
             else:
-                self.waiting = Batch.join([self.waiting, batch]) if len(self.waiting) else batch
-                self.reached = max(self.reached, batch.time.max())
+                places = np.maximum.accumulate(np.maximum(batch.time, self.reached))
+                self.places, self.reached = np.append(self.places, places), places[-1]
+                self._waiting.append(batch)
 
-    def take_until(self, time: float) -> Batch:
-        later = self.waiting.time > time
-        count = int(later.argmax()) if later.any() else len(later)
-        if count == len(later):
-            taken, self.waiting = self.waiting, Batch.join([])
-        else:
-            taken = self.waiting.take(slice(count))
-            self.waiting = self.waiting.take(slice(count, None))
-        return taken
+    def take(self, count: int) -> tuple[Events, NDArray[np.float64]]:
+        waiting, self._waiting = _joined(self._waiting), []
+        places, self.places = self.places[:count], self.places[count:]
+        if len(self.places):
+            self._waiting.append(waiting.take(slice(count, None)))
+            waiting = waiting.take(slice(count))
+        return waiting, places
 
 
-def merged(logs: Sequence[tuple[float, Iterator[Batch]]]) -> Iterator[Batch]:
+def _joined(parts: Sequence[Events]) -> Events:
+    return parts[0].join(parts) if len(parts) > 1 else parts[0]
+
+
+def merged(logs: Sequence[tuple[float, Iterator[Events]]]) -> Iterator[Events]:
     """Interleave logs, each given with the time of its start, keeping the order within each.
 
-    A log is not touched until its time has come, so a long archive is not all open at once.
+    Of events at one time, those of the log that started first come first, however the logs are cut
+    into batches. A log is not touched until its time has come, so few are open at once.
     """
     unopened = deque(sorted(logs, key=lambda log: log[0]))
-    reading: list[_Log] = []
+    reading: list[_Log[Events]] = []
     while reading or unopened:
         for log in reading:
             log.fill(1 + _MERGED_ROWS // len(reading) if len(reading) > 1 else 1)
         horizon = min((log.reached for log in reading), default=inf)
         if horizon == inf:  # all that is left of the open logs is in memory
-            horizon = max((log.waiting.time.max(initial=-inf) for log in reading), default=-inf)
+            horizon = max((log.places.max(initial=-inf) for log in reading), default=-inf)
         if unopened and (unopened[0][0] < horizon or not reading):
             reading.append(_Log(unopened.popleft()[1]))
             continue
-        parts = [part for log in reading if len(part := log.take_until(horizon))]
-        reading = [log for log in reading if len(log.waiting) or log.reached < inf]
-        if len(parts) > 1:
-            places = np.concatenate([np.maximum.accumulate(part.time) for part in parts])
-            parts = [Batch.join(parts).take(np.argsort(places, kind="stable"))]
-        yield from parts
+        taken = list(_take_until(horizon, reading))
+        reading = [log for log in reading if len(log.places) or log.reached < inf]
+        if taken:
+            parts, places = zip(*taken, strict=True)
+            events = _joined(parts)
+            yield events.take(np.concatenate(places).argsort(stable=True)) if parts[1:] else events
+
+
+def _take_until(
+    horizon: float, logs: Sequence[_Log[Events]]
+) -> Iterator[tuple[Events, NDArray[np.float64]]]:
+    more_to_come = False  # at the horizon itself, from an earlier log
+    for log in logs:
+        if count := int(log.places.searchsorted(horizon, "left" if more_to_come else "right")):
+            yield log.take(count)
+        more_to_come |= log.reached == horizon

@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beeids.addresses import NO_ADDRESS, format_network, subnet_network, subnet_of
-from beeids.events import Batch, Column, Notice, printable
+from beeids.events import Column, Notice, printable
 from beeids.features import records
+from beeids.features.marked import Marked
 from beeids.features.marks import Mark, Marks, having
 
 BLOCK = 500  # lines
@@ -73,17 +74,12 @@ class Crowds:
         self._last_swarm = -inf
 
     def watch(
-        self,
-        batch: Batch,
-        sources: Column[int],
-        routes: Column[str],
-        marks: Marks,
-        record: records.Record,
+        self, batch: Marked, marks: Marks, record: records.Record
     ) -> dict[int, list[Flood | Notice]]:
         """Return what was found, by the row of the batch that showed it."""
         bare = having(marks, Mark.BROWSER) & ~having(record, records.ASSETS | records.SENT)
-        web_sources = np.where(having(marks, Mark.SSH), NO_ADDRESS, _objects(sources))
-        lines = _Lines(batch.time, web_sources, _objects(routes), batch.status, record, bare)
+        web_sources = np.where(having(marks, Mark.SSH), NO_ADDRESS, _objects(batch.source))
+        lines = _Lines(batch.time, web_sources, _objects(batch.route), batch.status, record, bare)
         if self._left:
             lines = _Lines(*map(np.concatenate, zip(self._left, lines, strict=True)))
         carried, found = len(lines.time) - len(batch), {}

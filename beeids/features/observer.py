@@ -11,15 +11,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beeids.addresses import NO_ADDRESS, source_of
+from beeids.addresses import NO_ADDRESS
 from beeids.events import Batch, Notice
 from beeids.features.acts import Requests, acts_of
 from beeids.features.callers import caller_of, on_the_other_service
 from beeids.features.crowds import Crowds, Flood
 from beeids.features.fit import Fit
+from beeids.features.marked import Marked
 from beeids.features.marks import Mark, having
 from beeids.features.profile import Profile
-from beeids.features.records import USE, VISIT, Records, credit_of
+from beeids.features.records import USE, VISIT, Records
 from beeids.features.reputation import Reputations, Standing
 from beeids.features.scene import Scene
 from beeids.features.signals import Marker
@@ -101,12 +102,13 @@ class Observer:
         """Return the marks of one request, and its source's record."""
         return int(self._marker.mark(request).marks[0]), self._records.of(source)
 
-    def observe(self, batch: Batch) -> Iterator[Finding]:
+    def observe(self, batch: Batch | Marked) -> Iterator[Finding]:
         start = 0
         while start < len(batch):
             end = min(len(batch), start + self._until_trim)
+            part = batch if end - start == len(batch) else batch.take(slice(start, end))
             yield from self._walk(
-                batch if end - start == len(batch) else batch.take(slice(start, end))
+                Marked.of(part, self._marker) if isinstance(part, Batch) else part
             )
             self._until_trim -= end - start
             if not self._until_trim:
@@ -128,13 +130,12 @@ class Observer:
         held = self._held.entries.items()
         return sorted((scene.time + HOLD_SECONDS, caller) for caller, scene in held)
 
-    def _walk(self, batch: Batch) -> Iterator[Finding]:
-        signals = self._marker.mark(batch)
-        sources = batch.address.map(source_of).merged()
-        before, after = self._records.update(sources, credit_of(signals))
+    def _walk(self, batch: Marked) -> Iterator[Finding]:
+        sources = batch.source
+        before, after = self._records.update(sources, batch.credit)
         first_use = having(after, USE) & ~having(before, USE)
         first_sign = having(after, VISIT) & ~having(before, VISIT)
-        marks = signals.marks | Mark.FIRST_SIGN * first_sign
+        marks = batch.marks | Mark.FIRST_SIGN * first_sign
         marks |= Mark.MISFIT * ~self.fit.update(marks, first_use)
         requests = Requests(marks, batch.status, before)
         acts = acts_of(requests)
@@ -143,7 +144,7 @@ class Observer:
         notable = having(marks, Mark.NOTABLE)
         watched = sources.numbers(self._held.entries.__contains__, bool)
         watched |= np.isin(sources.ids, sources.ids[notable], kind="table")
-        crowds = self.crowds.watch(batch, sources, signals.route, marks, after)
+        crowds = self.crowds.watch(batch, marks, after)
         walked = notable | first_sign | watched & (before != after)
         walked[list(crowds)] = True
         rows = np.flatnonzero(walked)
@@ -153,8 +154,9 @@ class Observer:
         numbers = [
             column[rows].tolist() for column in (batch.time, acts, marks, after, batch.status)
         ]
-        texts = [c.take(rows).tolist() for c in (signals.route, batch.request, signals.agent)]
-        deeds = map(Deed, *numbers, *texts)
+        texts = [column.take(rows).tolist() for column in (batch.route, batch.request)]
+        agents = map(self._marker.agents.__getitem__, batch.agent.take(rows).tolist())
+        deeds = map(Deed, *numbers, *texts, agents)
         steps = zip(rows.tolist(), sources.take(rows).tolist(), clock, deeds, strict=True)
         for row, source, now, deed in steps:
             if self._deadlines and self._deadlines[0][0] < now:

@@ -43,13 +43,13 @@ class Marker:
         self._site_of = Cache(self._site_index)
         self._sites = list(map(profile.site, self._hosts))
         self._requests = [Cache(partial(self._request, site)) for site in self._sites]
-        self._agents = Cache(read_agent)
+        self.agents = Cache(read_agent)
         self._referrers = Cache(self._referrer)
 
     def mark(self, batch: Batch) -> Signals:
         site = batch.host.numbers(self._site_of.__getitem__, np.intp)
         requests = self._read_requests(batch, site)
-        agents = Column(batch.agent.ids, self._agents.of_all(batch.agent.values))
+        agents = Column(batch.agent.ids, self.agents.of_all(batch.agent.values))
         marks = requests.numbers(itemgetter(0), np.int64)
         marks |= agents.numbers(attrgetter("marks"), np.int64)
         marks |= batch.referrer.numbers(self._referrers.__getitem__, np.int64)

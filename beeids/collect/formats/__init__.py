@@ -6,7 +6,6 @@ from beeids.collect.formats.fields import Interpreter, Reader
 from beeids.collect.formats.layout import layout_reader
 from beeids.collect.formats.mixture import Mixture
 from beeids.collect.formats.syslog import Syslog
-from beeids.collect.reading import Reading
 from beeids.errors import BeeidsError
 
 FORMAT_MEND = (
@@ -15,14 +14,13 @@ FORMAT_MEND = (
 _KNOWN = {definition.name: definition.format for definition in DEFINITIONS}
 
 
-def reader_for(reading: Reading) -> Reader:
+def reader_for(format: str | None, interpreter: Interpreter) -> Reader:
     """Return a reader of the format, or of every known one, bare or in any wrapping."""
-    interpreter = Interpreter(reading)
-    bare = _bare_readers(reading.format, interpreter)
+    bare = _bare_readers(format, interpreter)
     logged: list[Reader] = [*bare, Syslog(Mixture(bare), interpreter)]
-    docker, cri = Docker(Mixture(logged)), Cri(Mixture(logged))
+    docker, cri = Docker(Mixture(logged), interpreter), Cri(Mixture(logged), interpreter)
     # Only when told so, as nothing shows which program wrote such a line.
-    headerless = [ContainedSshd(interpreter)] if reading.format == "sshd" else []
+    headerless = [ContainedSshd(interpreter)] if format == "sshd" else []
     # Docker comes early, since the JSON reader is slow to find that its records are no requests.
     return Mixture([logged[0], docker, *logged[1:], cri], slow=headerless)
 

@@ -25,8 +25,9 @@ _NGINX_ERROR = re.compile(rb"[0-9/]{10} [0-9:]{8} \[\w++\] [0-9]++#[0-9]++: \*")
 
 
 class _Container:
-    def __init__(self, inner: Reader) -> None:
+    def __init__(self, inner: Reader, interpreter: Interpreter) -> None:
         self._inner = inner
+        self._interpreter = interpreter
         self._unfinished: dict[bytes, bytes] = {}  # by stream
         self._stderr_is_forgeable = False
 
@@ -39,6 +40,7 @@ class _Container:
         if self._unfinished or not all(ends):
             pieces = self._joined(pieces, streams, ends)
             places = places[np.array(ends, np.bool_)]
+        self._interpreter.remembered |= bool(self._unfinished) or self._stderr_is_forgeable
         if not pieces:
             return Read.nothing(fits)
         text = text_of(pieces)

@@ -97,6 +97,7 @@ class Interpreter:
 
     def __init__(self, reading: Reading) -> None:
         self.behind_proxies = bool(reading.trusted_proxies)
+        self.remembered = False  # a reader kept something of a line for the lines after it
         self._trusted = NetworkSet(reading.trusted_proxies)
         self._calendar = Calendar(reading)
 

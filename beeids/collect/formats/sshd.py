@@ -86,7 +86,7 @@ class Logins:
 
     def _new_attempts(self, pid: bytes, kind: bytes, match: re.Match[bytes], times: int) -> int:
         key, port = (pid, match["address"]), match["port"]
-        known = self._connections.get(key)
+        known, self._interpreter.remembered = self._connections.get(key), True
         if (
             known is None
             or (port and known.port and port != known.port)

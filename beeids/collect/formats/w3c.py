@@ -48,7 +48,7 @@ class W3c:
         parts = [(np.arange(first.count(b"\n")), self._rows(first))]
         start = len(parts[0][0])
         for names, rows in zip(rest[::2], rest[1::2], strict=True):
-            self._pattern = _compile(names)
+            self._pattern, self._interpreter.remembered = _compile(names), True
             parts.append((start + 1 + np.arange(rows.count(b"\n")), self._rows(rows)))
             start += 1 + len(parts[-1][0])
         return Read.gather(parts, _DIRECTIVE.capture(text)[1])
