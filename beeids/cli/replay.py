@@ -2,15 +2,23 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from beeids.addresses import format_network
 from beeids.collect.files import LogReader
+from beeids.errors import needing
 from beeids.events import Batch, Decision
 from beeids.respond.proxies import proxy_advice
 from beeids.times import format_duration, format_time
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+    from beeids.fleet.spark.archive import Archive
 
 logs_argument = click.argument("logs", nargs=-1, required=True, metavar="LOG...")
 
@@ -39,6 +47,21 @@ part_option = click.option(
     "--part", metavar="NAME", help="Use only the labels with this in the column part."
 )
 
+spark_option = click.option(
+    "--spark",
+    "master",
+    metavar="MASTER",
+    help="Work on this Spark cluster, such as spark://HOST:7077. Paths may then be URLs.",
+)
+
+
+def cluster(master: str, paths: Sequence[str]) -> AbstractContextManager["SparkSession"]:
+    with needing("spark"):
+        from beeids.fleet.spark.cluster import connected
+        from beeids.fleet.spark.files import local_files
+    local_files(paths)  # so that a wrong path is refused before Spark is started
+    return connected(master, say)
+
 
 def say(message: str) -> None:
     click.echo(message, err=True)
@@ -61,6 +84,10 @@ def with_progress(reader: LogReader) -> Iterator[Batch]:
         yield batch
     if shown:
         click.echo("\r\x1b[K", nl=False, err=True)
+    say_what_was_read(reader, advice)
+
+
+def say_what_was_read(reader: "LogReader | Archive", advice: str | None) -> None:
     skipped = f", skipping {reader.skipped:,} (`beeids parse` says why)" if reader.skipped else ""
     say(f"Read {counted(reader.lines, 'line')}{skipped}.")
     if advice:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from math import inf
 from pathlib import Path
 
 import click
@@ -12,11 +11,14 @@ from beeids.alarm.policy import policy_from
 from beeids.cli.options import config_option, json_option
 from beeids.cli.replay import (
     ban_table,
+    cluster,
     counted,
     format_option,
     logs_argument,
     model_option,
     say,
+    say_what_was_read,
+    spark_option,
     timezone_option,
     with_progress,
 )
@@ -35,6 +37,7 @@ from beeids.times import format_time
 @format_option
 @timezone_option
 @config_option
+@spark_option
 @json_option
 def command(
     logs: tuple[str, ...],
@@ -42,6 +45,7 @@ def command(
     log_format: str | None,
     timezone: str | None,
     config: Path | None,
+    master: str | None,
     as_json: bool,
 ) -> None:
     """Show whom the daemon would ban for these logs.
@@ -49,24 +53,33 @@ def command(
     A LOG is a file, plain or compressed, a glob, or - for standard input. Nothing is changed.
     """
     settings = load_settings(config)
-    reader = LogReader(expand(logs), Reading(log_format, settings.trusted_proxies, timezone))
+    reading = Reading(log_format, settings.trusted_proxies, timezone)
+    reader = LogReader([] if master else expand(logs), reading)
     model = load_model(model_path or settings.model)
     if model.provisional:
         say("The model has not learned a site, so on the web only overwhelming evidence counts.")
-    decisions = _decisions(Pipeline(model, policy_from(settings)), reader)
+    policy = policy_from(settings)
+    if not master:
+        _print(Pipeline(model, policy).replay(with_progress(reader)), as_json)
+        return
+    with cluster(master, logs) as spark:
+        from beeids.fleet.spark.scanning import marked_archive, scan
+
+        archive = marked_archive(spark, logs, reading, model)
+        say_what_was_read(archive, archive.advice)
+        _print(scan(archive, model, policy), as_json)
+
+
+def _print(outcomes: Iterable[Decision | Notice], as_json: bool) -> None:
+    decisions = _decisions(outcomes)
     if as_json:
         _print_json(decisions)
     else:
-        _print_table(list(decisions))
+        _print_table(decisions)
 
 
-def _decisions(pipeline: Pipeline, reader: LogReader) -> Iterator[Decision]:
-    def outcomes() -> Iterator[Decision | Notice]:
-        for batch in with_progress(reader):
-            yield from pipeline.feed(batch)
-        yield from pipeline.advance(inf)
-
-    for outcome in outcomes():
+def _decisions(outcomes: Iterable[Decision | Notice]) -> Iterator[Decision]:
+    for outcome in outcomes:
         if isinstance(outcome, Notice):
             say(f"{format_time(outcome.time)} {outcome.reason}")
         else:
@@ -89,12 +102,16 @@ def _print_json(decisions: Iterable[Decision]) -> None:
         print(json.dumps(fields))
 
 
-def _print_table(decisions: list[Decision]) -> None:
-    bans = [decision for decision in decisions if decision.event == "ban"]
+def _print_table(decisions: Iterable[Decision]) -> None:
+    bans, sources = [], set()
+    for decision in decisions:
+        sources.add(decision.source)
+        if decision.event == "ban":
+            bans.append(decision)
     banned = {ban.source for ban in bans}
     if bans:
         click.echo("\n".join(ban_table(bans)))
     summary = f"Would have made {counted(len(bans), 'ban')} of {counted(len(banned), 'source')}."
-    if others := {decision.source for decision in decisions} - banned:
+    if others := sources - banned:
         summary += f" Another {len(others):,} raised only an alarm (--json lists them)."
     say(summary)

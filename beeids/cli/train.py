@@ -1,5 +1,7 @@
 """`beeids train`: learn a model from logs."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import click
@@ -8,12 +10,15 @@ from beeids.alarm.policy import policy_from
 from beeids.cli.options import config_option
 from beeids.cli.replay import (
     ban_table,
+    cluster,
     counted,
     format_option,
     logs_argument,
     model_option,
     part_option,
     say,
+    say_what_was_read,
+    spark_option,
     timezone_option,
     with_progress,
 )
@@ -56,6 +61,7 @@ SHOWN_BANS = 10
     type=click.Choice(["mfst", "correlation", "gain"]),
     help="Narrow the features that the forest trains on.",
 )
+@spark_option
 @click.option("--leave-out", metavar="SITE", hidden=True)
 def command(
     logs: tuple[str, ...],
@@ -67,6 +73,7 @@ def command(
     labels_path: Path | None,
     part: str | None,
     select: str | None,
+    master: str | None,
     leave_out: str | None,
 ) -> None:
     """Learn what is normal from a site's access logs.
@@ -80,17 +87,22 @@ def command(
     if labels_path:
         with needing("learn"):
             from beeids.learn.clients import telling_features
-    labels = labels_path and read_labels(labels_path, part, say)
-    reader = LogReader(expand(logs), Reading(log_format, settings.trusted_proxies, timezone))
-    training = train(
-        with_progress(reader),
-        seed,
+    labels = read_labels(labels_path, part, say) if labels_path else None
+    reading = Reading(log_format, settings.trusted_proxies, timezone)
+    reader = LogReader([] if master else expand(logs), reading)
+    learn = partial(
+        train,
+        seed=seed,
         policy=policy_from(settings),
         leave_out=leave_out,
         labels=labels,
         select=select,
-        announce=lambda step: say(f"{step}..."),
     )
+    if master:
+        training, lines = _train_on_cluster(master, logs, reading, learn)
+    else:
+        training = learn(with_progress(reader), announce=_announce)
+        lines = reader.lines - reader.skipped
     if training.model.provisional and _holds_a_full_model(path):
         raise BeeidsError(
             f"{counted(training.lines, 'line')} is too little to learn from, so {path} is left as "
@@ -98,13 +110,30 @@ def command(
         )
     save_model(training.model, path)
     say("")
-    if training.lines < reader.lines - reader.skipped and reader.lines > MOST_REQUESTS:
+    if lines > max(training.lines, MOST_REQUESTS):
         say(f"Learned from {counted(training.lines, 'web request')}, keeping the latest.")
     _say_what_was_learned(training)
     if labels and (telling := telling_features(training.model.labelled_examples, select)):
         say(f"What best tells the labelled attackers from visitors: {', '.join(telling)}.")
     _say_who_would_be_banned(training)
     say(f"\nSaved the model as {path}.")
+
+
+def _announce(step: str) -> None:
+    say(f"{step}...")
+
+
+def _train_on_cluster(
+    master: str, logs: tuple[str, ...], reading: Reading, learn: Callable[..., Training]
+) -> tuple[Training, int]:
+    """Also return the number of lines that were understood."""
+    with cluster(master, logs) as spark:
+        from beeids.fleet.spark.archive import Archive
+        from beeids.fleet.spark.training import train_on
+
+        archive = Archive(spark, logs, reading)
+        say_what_was_read(archive, archive.advice)
+        return train_on(archive, learn, _announce), archive.lines - archive.skipped
 
 
 def _holds_a_full_model(path: Path) -> bool:

@@ -1,0 +1,1 @@
+"""Works through logs and tables on a Spark cluster. It needs the extra `spark`."""
