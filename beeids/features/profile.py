@@ -11,7 +11,7 @@ from pydantic import PlainSerializer
 from beeids.features import vocabulary
 from beeids.features.marks import Mark
 from beeids.features.parameters import Shapes, is_odd
-from beeids.features.targets import Target, leaf_of, section_of
+from beeids.features.targets import Target, is_in_hidden_folder, leaf_of, section_of
 
 # Saved in order, so that the same training gives the same bytes.
 Names = Annotated[frozenset[str], PlainSerializer(sorted)]
@@ -35,6 +35,7 @@ class Site:
     written: Names = frozenset()  # routes that take POST, PUT and the like
     forms: Names = frozenset()  # those of them that browsers write to
     login_pages: Names = frozenset()
+    routine: Names = frozenset()  # routes whose steady callers send code, or in a hidden folder
     old_protocol: bool = False  # a proxy in front makes every request HTTP/1.0
     hides_referrers: bool = False
     logs_no_agents: bool = False
@@ -63,6 +64,14 @@ class Site:
             for route in self.routes | self.written | self.forms | self.login_pages
         }
 
+    @cached_property
+    def _hidden_folders(self) -> frozenset[str]:
+        return frozenset(map(section_of, filter(is_in_hidden_folder, self.routine)))
+
+    def _excused(self, route: str) -> int:
+        in_use = is_in_hidden_folder(route) and section_of(route) in self._hidden_folders
+        return Mark.HIDDEN * in_use | Mark.EXPLOIT_QUERY * (route in self.routine)
+
     def marks(self, target: Target) -> int:
         route = target.route
         marks = target.marks | self._listed_routes.get(route, 0)
@@ -73,6 +82,8 @@ class Site:
                 marks |= Mark.KNOWN_SECTION
             if leaf_of(route) in self.leaves:
                 marks |= Mark.KNOWN_LEAF
+        if self.routine and marks & (Mark.HIDDEN | Mark.EXPLOIT_QUERY):
+            marks &= ~self._excused(route)
         if self.hides_referrers:
             marks |= Mark.REFERRERS_HIDDEN
         if self.old_protocol:

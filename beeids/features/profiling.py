@@ -26,7 +26,9 @@ from beeids.features.tallies import (
     draw_profile,
     hosts_apart,
 )
-from beeids.features.targets import read_target, section_of, site_name
+from beeids.features.targets import is_in_hidden_folder, read_target, section_of, site_name
+
+ROUTINE_HOURS, ROUTINE_SIZES, ROUTINE_LINES = 8, 5, 20
 
 _NEEDS_NO_LINK = Mark.FRONT_PAGE | Mark.UNPROMPTED | Mark.LOGIN
 _SOUGHT_BY_PROBES = Mark.SCRIPT | Mark.PRIVATE_FILE | Mark.PRIVILEGED | Mark.HIDDEN
@@ -51,12 +53,30 @@ class Traffic:
         hidden_at_root = self._routes.numbers(lambda route: route.startswith("/."), bool)
         self._blatant = self._are(Mark.EXPLOIT_PATH) | self._are(Mark.HIDDEN) & hidden_at_root
         self._blatant &= ~(self._referred & self._are(Mark.ASSET))
-        self._blatant &= ~self._are(Mark.ENQUIRY)
+        self._routine = self._find_routine()
+        self._marks &= ~((Mark.HIDDEN | Mark.EXPLOIT_QUERY) * self._routine)
+        self._blatant &= ~self._are(Mark.ENQUIRY) & ~self._routine
         codes, ids = np.unique(
             self._hosts.ids * _SIZE_CLASSES + size_class(log.size), return_inverse=True
         )
         answers = (divmod(code, _SIZE_CLASSES) for code in codes.tolist())
         self._answers = Column(ids, [(self._hosts.values[host], size) for host, size in answers])
+
+    def _find_routine(self) -> Rows:
+        """Find an API's callers' requests that look hostile: SQL in a query, a hidden folder.
+
+        Unlike an attack, they go on for many hours, get varied answers and hardly ever fail.
+        """
+        log, sources = self._log, self.sources
+        odd = self._are(Mark.EXPLOIT_QUERY) & ~self._are(Mark.HIDDEN)
+        odd |= self._are(Mark.HIDDEN) & self._routes.numbers(is_in_hidden_folder, bool)
+        odd &= is_answered(log.status) & ~self._are(_NEEDS_NO_LINK | Mark.EXPLOIT_PATH)
+        other = self._are(_SOUGHT_BY_PROBES | Mark.EXPLOIT_PATH | Mark.EXPLOIT_QUERY) & ~odd
+        other &= ~is_answered(log.status) | self._are(Mark.HIDDEN | Mark.EXPLOIT_PATH)
+        steady = _distinct((log.time // 3600).astype(np.intp), sources, odd) >= ROUTINE_HOURS
+        steady &= _distinct(size_class(log.size), sources, odd) >= ROUTINE_SIZES
+        steady &= np.bincount(sources.ids, odd - 10.0 * other, len(steady)) >= ROUTINE_LINES
+        return np.asarray(odd & steady[sources.ids])
 
     def clues(self) -> Iterator[Clue]:
         unled = ~self._referred
@@ -135,7 +155,9 @@ class Survey(Traffic):
         self._user = ~self._intruder & (uses > 0)
         self._regular = self._user & (uses >= 2)
         self.intruders = self._sources(self._intruder)
-        self.ordinary = self._sources(self._user & (attacks == 0))
+        # To a profile without its routes such a caller is an attacker, so nothing is bred on it.
+        caller = self._routes_per_client(self._routine) > 0
+        self.ordinary = self._sources(self._user & (attacks == 0) & ~caller)
 
     def _sources(self, rows: Rows) -> set[int]:
         return set(self.sources.take(rows).compacted().values)
@@ -186,6 +208,7 @@ class Survey(Traffic):
             regular_writers=clients(self._routes, written & self._regular),
             writers_from_pages=clients(self._routes, written & self._regular & self._referred),
             login_pages=clients(self._routes, login_pages),
+            routine=clients(self._routes, normal & self._routine),
             pages=clients(self._routes, pages),
             requests=clients(self._requests, pages),
             catch_all_sizes=clients(self._sizes, rows & self._catch_all),

@@ -32,6 +32,7 @@ class SiteTally:
     regular_writers: Counts = field(default_factory=dict)
     writers_from_pages: Counts = field(default_factory=dict)
     login_pages: Counts = field(default_factory=dict)
+    routine: Counts = field(default_factory=dict)
     pages: Counts = field(default_factory=dict)  # routes other than assets
     requests: Counts = field(default_factory=dict)  # for those pages, as Latin-1
     catch_all_sizes: Counts = field(default_factory=dict)
@@ -79,6 +80,7 @@ def _site(tally: SiteTally, target_of: Callable[[str], Target]) -> Site:
             if count >= 0.9 * tally.regular_writers.get(route, 0)
         ),
         login_pages=frozenset(tally.login_pages),
+        routine=frozenset(tally.routine),
         old_protocol=lines.drawn_by_old_protocol > 0.9 * lines.drawn,
         hides_referrers=lines.drawn_without_referrer > 0.9 * lines.drawn,
         logs_no_agents=lines.without_agent > 0.9 * lines.all,

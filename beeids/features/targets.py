@@ -56,6 +56,11 @@ def section_of(route: str) -> str:
     return route[1:].partition("/")[0]
 
 
+def is_in_hidden_folder(route: str) -> bool:
+    """Such as /.api/search, where nothing below the folder is hidden."""
+    return route.rfind("/.") == 0 and route.count("/") > 1
+
+
 def site_name(authority: str) -> str:
     """Reduce a host and port to the name that stands for the site."""
     name = authority.lower()
