@@ -147,6 +147,7 @@ class MetricsSettings(_Section):
 class HostSettings(_Section):
     processes: bool = True
     folders: list[_Path] = []
+    file_model: _Path | None = None
 
 
 class Settings(_Section):
@@ -170,6 +171,10 @@ class Settings(_Section):
     @property
     def model(self) -> Path:
         return self.model_file or self.state_dir / "model"
+
+    @property
+    def file_model(self) -> Path:
+        return self.host.file_model or self.state_dir / "file-model"
 
 
 def load_settings(path: Path | None) -> Settings:

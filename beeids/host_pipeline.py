@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from beeids.alarm.incidents import Incidents
 from beeids.events import Batch, Notice
-from beeids.events.files import FileChange, FilesAccepted
+from beeids.events.files import FileEvent
 from beeids.events.load import Load
 from beeids.events.processes import ProcessEvent
 from beeids.features.host import Chain, HostSighting
@@ -40,9 +40,7 @@ class HostPipeline:
     def feed_processes(self, events: Iterable[ProcessEvent]) -> list[Notice]:
         return self._alerts(self._programs.observe(events))
 
-    def feed_files(
-        self, events: Iterable[FileChange | FilesAccepted], now: float
-    ) -> Iterator[Notice | Chain]:
+    def feed_files(self, events: Iterable[FileEvent], now: float) -> Iterator[Notice | Chain]:
         found = [*self._files.observe(events), *self._files.release(now)]
         yield from self._chains.open([item for item in found if isinstance(item, NewScript)])
         yield from self._alerts(item for item in found if isinstance(item, HostSighting))

@@ -10,21 +10,22 @@ from pathlib import Path
 import click
 
 from beeids.cli.asking import settings_for
+from beeids.cli.file_verdicts import scan, train, verdict_fields
 from beeids.cli.options import config_option, json_option
 from beeids.collect.host.files.baseline import Baseline, Difference, opened
 from beeids.collect.host.files.survey import Survey
 from beeids.collect.host.files.troubles import Troubles, spelled
 from beeids.errors import BeeidsError
-from beeids.events.files import GRAVE, is_within
+from beeids.events.files import GRAVE, Verdict, is_within
 from beeids.text import printable
 from beeids.times import format_time
 
 paths_argument = click.argument("paths", nargs=-1, type=click.Path(readable=False))
 
 
-@click.group("files")
+@click.group("files", commands=[train, scan])
 def command() -> None:
-    """See and accept changes to the watched files."""
+    """See and accept changes to the watched files, and judge files by a model."""
 
 
 @command.command()
@@ -38,7 +39,8 @@ def changes(paths: tuple[str, ...], config: Path | None, as_json: bool) -> None:
         for top in tops:
             for difference in baseline.differences(top):
                 count += 1
-                click.echo(_as_json(difference) if as_json else _as_text(difference))
+                verdict = baseline.docket.verdict(difference.path)
+                click.echo((_as_json if as_json else _as_text)(difference, verdict))
         if not count and not as_json:
             click.echo(f"Nothing differs. Files watched: {baseline.count_files():,}.", err=True)
 
@@ -95,13 +97,14 @@ def _compared(
         yield baseline, sorted(outermost) or [b""]
 
 
-def _as_json(difference: Difference) -> str:
+def _as_json(difference: Difference, verdict: Verdict | None) -> str:
     path, how, kind, concern, when = difference
     fields = {"path": spelled(path), "change": how, "kind": kind, "time": format_time(when)}
-    return json.dumps(fields | {"grave": concern in GRAVE})
+    return json.dumps(fields | {"grave": concern in GRAVE} | verdict_fields(verdict or Verdict()))
 
 
-def _as_text(difference: Difference) -> str:
+def _as_text(difference: Difference, verdict: Verdict | None = None) -> str:
     path, how, kind, concern, when = difference
     mark = "!" if concern in GRAVE else " "
-    return f"{mark} {format_time(when)}  {how:<11}  {kind:<9}  {printable(spelled(path))}"
+    what = printable(spelled(path) + (f" ({verdict})" if verdict else ""))
+    return f"{mark} {format_time(when)}  {how:<11}  {kind:<9}  {what}"

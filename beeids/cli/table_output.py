@@ -20,12 +20,7 @@ def print_evaluation(tally: measures.Tally, seconds: dict[str, float], as_json: 
         scores = {"rows": tally.total(), "accuracy": accuracy, "mean": measures.mean(classes)}
         print(json.dumps(scores | {"classes": classes, "confusion": confusion, "seconds": seconds}))
         return
-    if len(classes) <= MOST_IN_MATRIX:
-        rows = [[label, *(f"{tally[label, said]:,}" for said in classes)] for label in classes]
-        _print_aligned([["Label \\ predicted", *classes], *rows])
-    else:
-        wrong = [[*pair, f"{count:,}"] for pair, count in tally.most_common() if len(set(pair)) > 1]
-        _print_aligned([["Label", "Mistaken for", "Rows"], *wrong[:MOST_IN_MATRIX]])
+    print_confusion(tally)
     rows = [
         [name, *("-" if share is None else f"{share:.2%}" for share in shares.values())]
         for name, shares in [*classes.items(), ("Mean", measures.mean(classes))]
@@ -34,6 +29,16 @@ def print_evaluation(tally: measures.Tally, seconds: dict[str, float], as_json: 
     _print_aligned([["Class", *_TITLES], *rows])
     print(f"\nAccuracy: {accuracy:.2%} of {tally.total():,} rows")
     print("CPU seconds:", ", ".join(f"{step} {spent:.2f}" for step, spent in seconds.items()))
+
+
+def print_confusion(tally: measures.Tally) -> None:
+    classes = sorted({name for pair in tally for name in pair})
+    if len(classes) <= MOST_IN_MATRIX:
+        rows = [[label, *(f"{tally[label, said]:,}" for said in classes)] for label in classes]
+        _print_aligned([["Label \\ predicted", *classes], *rows])
+    else:
+        wrong = [[*pair, f"{count:,}"] for pair, count in tally.most_common() if len(set(pair)) > 1]
+        _print_aligned([["Label", "Mistaken for", "Rows"], *wrong[:MOST_IN_MATRIX]])
 
 
 def print_selection(kept: Sequence[Mapping[str, str | float]], as_json: bool) -> None:

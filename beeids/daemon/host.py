@@ -7,6 +7,7 @@ from beeids.collect.host.files import FileWatcher
 from beeids.collect.host.load import LoadSampler
 from beeids.collect.host.processes import ProcessWatcher
 from beeids.config import Settings
+from beeids.daemon.examiner import Examiner
 from beeids.events import Notice
 from beeids.features.host import Chain
 from beeids.features.host.load import adopt_peaks
@@ -56,4 +57,7 @@ class Host:
     def _open(self, settings: Settings) -> None:
         self._settings, folders = settings.host, settings.host.folders
         self._processes = ProcessWatcher() if settings.host.processes else None
-        self._files = FileWatcher(folders, settings.state_dir, self._wake) if folders else None
+        examiner = Examiner(settings.file_model)
+        self._files = (
+            FileWatcher(folders, settings.state_dir, self._wake, examiner) if folders else None
+        )

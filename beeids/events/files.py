@@ -37,9 +37,28 @@ class Concern(StrEnum):
     UPLOADS = "uploads"  # new code among uploaded files
     JOBS = "jobs"
     KEYS = "keys"
+    VERDICTS = "verdicts"  # files that the model takes for harmful
 
 
 GRAVE = frozenset({Concern.UPLOADS, Concern.JOBS, Concern.KEYS})
+
+
+NO_VERDICT = "no verdict"
+
+
+class Verdict(NamedTuple):
+    """What the model of `beeids files train` takes a file for, or else why it does not say."""
+
+    label: str | None = None
+    probability: float | None = None
+    harmful: bool = False
+    type: str | None = None
+    reason: str | None = None
+
+    def __str__(self) -> str:
+        if self.label is None:
+            return f"{NO_VERDICT}: {self.reason}"
+        return f"verdict: {self.label}, {self.probability:.0%}"
 
 
 class FileChange(NamedTuple):
@@ -53,13 +72,22 @@ class FileChange(NamedTuple):
     missed: bool  # it happened while nothing was watching
 
 
+class FileVerdict(NamedTuple):
+    """It follows the change that called for it, usually within a second."""
+
+    time: float
+    path: str
+    root: str
+    verdict: Verdict
+
+
 class FilesAccepted(NamedTuple):
     """The administrator has vouched for everything at or below `path`."""
 
     path: str
 
 
-FileEvent = FileChange | FilesAccepted
+FileEvent = FileChange | FileVerdict | FilesAccepted
 
 
 def is_within(path: AnyStr, top: AnyStr) -> bool:

@@ -16,7 +16,7 @@ from beeids.collect.host.files.kinds import does_nothing
 from beeids.collect.host.files.survey import Survey
 from beeids.collect.host.files.troubles import Troubles
 from beeids.config import Settings
-from beeids.events.files import Concern, FileChange, How, Kind
+from beeids.events.files import Concern, FileChange, FileVerdict, How, Kind, Verdict
 from beeids.features.host.files import Files, NewScript
 from beeids.memory import Memory
 from beeids.setup import discovery
@@ -24,6 +24,7 @@ from beeids.setup.settings import first_settings, with_folders
 from tests.rig.files import PHP, write
 
 DAY = 86400
+LONGEST_HOLD = 700
 
 
 def change(when, path, how=How.ADDED, kind=Kind.SCRIPT, concern=Concern.SITE):
@@ -47,9 +48,12 @@ def run(changes):
             else:
                 alerts.extend((now, notice.reason) for notice in incidents.judge(outcome))
 
+    clock = 0
     for event in [*sorted(changes), None]:
-        while (due := files.next_deadline) is not None and (not event or due <= event.time):
-            take(files.release(due), due)
+        until = event.time if event else clock + LONGEST_HOLD
+        for second in range(int(clock) + 1, int(min(until, clock + LONGEST_HOLD)) + 1):
+            take(files.release(second), second)
+        clock = until
         if event:
             take(files.observe([event]), event.time)
     return alerts, scripts
@@ -184,3 +188,40 @@ def test_install_proposes_the_servers_roots(tmp_path, monkeypatch):
         tmp_path / name for name in ("apache", "apache/current/public", "my site")
     ]
     assert '    #"/home/*/.ssh/authorized_keys",\n' in text
+
+
+HARMFUL, HARMLESS = Verdict("webshell", 0.97, True), Verdict("benign", 0.9)
+
+
+def verdict(when, path, said=HARMFUL):
+    return FileVerdict(when, path, "/a", said)
+
+
+def test_a_verdict_joins_the_alert_about_its_file():
+    upload = change(0, "/a/x.php", concern=Concern.UPLOADS)
+    assert run([upload, verdict(0.5, "/a/x.php")])[0] == [
+        (1, "/a/x.php (verdict: webshell, 97%): 1 new script in an upload folder.")
+    ]
+    assert run([change(0, "/a/x.php"), verdict(1, "/a/x.php", HARMLESS)])[0] == [
+        (30, "/a/x.php (verdict: benign, 90%): 1 new script.")
+    ]
+
+
+def test_a_harmful_verdict_is_told_in_seconds_and_once():
+    assert run([change(0, "/a/x.php"), verdict(1, "/a/x.php")])[0] == [
+        (4, "/a/x.php (verdict: webshell, 97%): 1 file that the model takes for harmful.")
+    ]
+
+
+@pytest.mark.parametrize(("said", "alerts"), [(HARMFUL, 2), (HARMLESS, 1)])
+def test_a_late_verdict_alerts_only_if_it_is_harmful(said, alerts):
+    upload = change(0, "/a/x.php", concern=Concern.UPLOADS)
+    assert len(run([upload, verdict(5, "/a/x.php", said)])[0]) == alerts
+
+
+@settings(derandomize=True, deadline=None, max_examples=30)
+@given(st.integers(1, 30), st.lists(st.sampled_from([HARMFUL, HARMLESS]), min_size=1))
+def test_verdicts_change_nothing_that_can_lead_to_a_ban(count, said):
+    changes = [change(n / 100, f"/a/{n}.php") for n in range(count)]
+    verdicts = [verdict(n / 100 + 0.005, f"/a/{n}.php", one) for n, one in enumerate(said)]
+    assert run(changes + verdicts)[1] == run(changes)[1]

@@ -6,7 +6,7 @@ import time
 from beeids.alarm.incidents import Incidents
 from beeids.collect.host.files import FileWatcher
 from beeids.events import Notice
-from beeids.events.files import FileChange
+from beeids.events.files import FileChange, FileVerdict
 from beeids.features.host.files import Files, NewScript
 from beeids.memory import Memory
 from tests.rig.waiting import wait_for
@@ -34,7 +34,8 @@ class Site:
         write(self.uploads / "old.jpg", PICTURE)
         self._marker = write(home / "markers/marker", b"")
         self.folders = [self.www, self._marker.parent]
-        self.watcher = None
+        self.watcher = self.examiner = None
+        self.verdicts = {}
         self.notices, self.scripts, self.changes = [], [], []
         self._saved, self._ahead, self._marks = {}, 0, 0
 
@@ -42,7 +43,7 @@ class Site:
         self.folders += more
         self.changes.clear()
         self._memory = Memory([(*key, value) for key, value in self._saved.items() if value])
-        self.watcher = FileWatcher(self.folders, self.state)
+        self.watcher = FileWatcher(self.folders, self.state, examiner=self.examiner)
 
     def start(self, *more):
         time.sleep(0.03)  # files that are younger than a tick are read again whatever their stamp
@@ -68,6 +69,7 @@ class Site:
             else:
                 events.append(event)
         self.changes += [event for event in events if isinstance(event, FileChange)]
+        self.verdicts |= {e.path: e.verdict for e in events if isinstance(e, FileVerdict)}
         files, incidents = Files(self._memory), Incidents(self._memory)
         for outcome in [*files.observe(events), *files.release(now)]:
             if isinstance(outcome, NewScript):

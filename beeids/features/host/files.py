@@ -13,8 +13,10 @@ from beeids.events.files import (
     FileChange,
     FileEvent,
     FilesAccepted,
+    FileVerdict,
     How,
     Kind,
+    Verdict,
     is_within,
 )
 from beeids.features.host import HostSighting
@@ -30,10 +32,12 @@ SCRIPT_WAIT = 2.0  # seconds to see whether a deployment follows a new script
 GRAVE_WAIT = 1.0, 2.0
 SMALL_WAIT = 30.0, 120.0  # a deployment often starts with a few files and a pause
 LARGE_WAIT = 10.0, 600.0
+VERDICT_WAIT = 3.0, 60.0  # they trickle in while a deployment is read
 AFTERMATH = 120.0  # seconds after a summary in which more changes belong to it
 HABIT = 3  # lone changes of one plain file, after which it is known to be generated
 HABIT_GAP = 2 * 86400.0
 CAPACITY = 1_000
+_TOLD_APART = GRAVE | {Concern.VERDICTS}
 
 
 def _act(name: str, phrase: str) -> Feature:
@@ -48,6 +52,7 @@ FEATURES = (
     _act(Concern.UPLOADS, "{n:,} new script{s} in an upload folder"),
     _act(Concern.KEYS, "{n:,} list{s} of SSH keys written"),
     _act(Concern.JOBS, "{n:,} cron file{s} written"),
+    _act(Concern.VERDICTS, "{n:,} file{s} that the model takes for harmful"),
     _act("new_scripts", "{n:,} new script{s}"),
     _act("changed_scripts", "{n:,} script{s} changed"),
     _act(How.ADDED, "{n:,} file{s} added"),
@@ -79,6 +84,7 @@ class _Burst:
     held: dict[str, FileChange] = field(default_factory=dict)  # until it is large
     counts: dict[str, int] = field(default_factory=dict)  # of what is not held
     scripts: list[FileChange] = field(default_factory=list)  # new, and not yet passed on
+    verdicts: dict[str, Verdict] = field(default_factory=dict)  # on what is held
 
     @property
     def is_large(self) -> bool:
@@ -90,8 +96,16 @@ class _Burst:
         return any(c.kind is Kind.SCRIPT and c.how is How.CHANGED for c in self.held.values())
 
     @property
+    def is_told_by_verdicts(self) -> bool:
+        return self.concern is Concern.SITE and all(map(self.is_harmful, self.held))
+
+    def is_harmful(self, path: str) -> bool:
+        return path in self.verdicts and self.verdicts[path].harmful
+
+    @property
     def end(self) -> float:
-        usual = LARGE_WAIT if self.is_large else SMALL_WAIT
+        usual = VERDICT_WAIT if self.concern is Concern.VERDICTS else SMALL_WAIT
+        usual = LARGE_WAIT if self.is_large else usual
         quiet, longest = GRAVE_WAIT if self.concern in GRAVE else usual
         return min(self.last + quiet, self.first + longest)
 
@@ -109,6 +123,8 @@ class _Burst:
         if earlier and earlier.how is How.ADDED and change.how is not How.REMOVED:
             change = change._replace(how=How.ADDED)
         self.held[change.path] = change
+        if change.how is not How.REMOVED:
+            self.verdicts.pop(change.path, None)
         self.size = len(self.held)
 
     def undo(self, path: str) -> None:
@@ -119,6 +135,7 @@ class _Burst:
 
     def forget(self, path: str) -> None:
         del self.held[path]
+        self.verdicts.pop(path, None)
         self.size -= 1
         self.scripts = [script for script in self.scripts if script.path != path]
 
@@ -138,16 +155,12 @@ class Files:
         self._summaries = memory.table("file summaries", float, CAPACITY)  # when each was made
         self._habits = memory.table("file habits", _Habit, CAPACITY)
 
-    @property
-    def next_deadline(self) -> float | None:
-        bursts = self._bursts.entries.values()
-        scripts = (b.scripts[0].time + SCRIPT_WAIT for b in bursts if b.scripts)
-        return min([*scripts, *map(self._end, bursts)], default=None)
-
     def observe(self, events: Iterable[FileEvent]) -> Iterator[HostSighting | NewScript]:
         for event in events:
             if isinstance(event, FilesAccepted):
                 self._accept(event.path)
+            elif isinstance(event, FileVerdict):
+                self._take_verdict(event)
             elif not self._is_habit(event):
                 self._gather(event)
                 if event.concern is Concern.UPLOADS and _is_new_script(event):
@@ -175,7 +188,7 @@ class Files:
                 continue
             if _is_deployment(burst):
                 deployed.append(burst)
-            else:
+            elif not burst.is_told_by_verdicts:
                 self._note_habits(burst)
                 yield _sighting(burst, now)
         if deployed:
@@ -188,7 +201,7 @@ class Files:
         return max(b.end for b in self._bursts.entries.values() if _is_deployment(b))
 
     def _gather(self, change: FileChange) -> None:
-        root = "" if change.concern in GRAVE else change.root
+        root = "" if change.concern in _TOLD_APART else change.root
         key = f"{change.concern} {root}"
         burst = self._bursts.get(key) or _Burst(change.concern, root, change.time, change.time)
         if change.how is How.RESTORED:
@@ -196,6 +209,24 @@ class Files:
         else:
             burst.add(change)
         self._bursts.put(key, burst)
+
+    def _take_verdict(self, event: FileVerdict) -> None:
+        """A verdict joins its file's alert. A harmful one waits for none but a grave alert.
+
+        It changes no burst's size or scripts, which decide on chains and so on bans.
+        """
+        when, path, root, verdict = event
+        bursts = self._bursts.entries
+        is_told_soon = any(
+            b.concern in GRAVE and path in b.held and not b.is_large for b in bursts.values()
+        )
+        if verdict.harmful and not is_told_soon:
+            what = How.ADDED, Kind.OTHER, Concern.VERDICTS
+            self._gather(FileChange(when, path, root, *what, written=None, missed=False))
+        for key, burst in list(bursts.items()):
+            if path in burst.held:
+                burst.verdicts[path] = verdict
+                self._bursts.put(key, burst)
 
     def _accept(self, top: str) -> None:
         for key, burst in list(self._bursts.entries.items()):
@@ -221,7 +252,7 @@ class Files:
 
     def _note_habits(self, burst: _Burst) -> None:
         for path, change in burst.held.items():
-            if change.kind is Kind.OTHER and path != change.root:
+            if change.kind is Kind.OTHER and path != change.root and not burst.is_harmful(path):
                 habit = self._habits.get(path)
                 count = habit.count if habit and change.time <= habit.time + HABIT_GAP else 0
                 self._habits.put(path, _Habit(change.time, count + 1))
@@ -244,7 +275,7 @@ def _new_script(change: FileChange) -> NewScript:
 
 def _traits(change: FileChange) -> Iterator[str]:
     """Yield the names of the features that a change counts towards."""
-    if change.concern in GRAVE:
+    if change.concern in _TOLD_APART:
         yield change.concern
     elif change.kind in CODE and change.how in (How.ADDED, How.CHANGED):
         yield "new_scripts" if change.how is How.ADDED else "changed_scripts"
@@ -257,9 +288,13 @@ def _traits(change: FileChange) -> Iterator[str]:
 
 
 def _sighting(burst: _Burst, now: float) -> HostSighting:
-    paths = sorted(burst.held, key=lambda path: (burst.held[path].kind not in CODE, path))
+    held, verdicts = burst.held, burst.verdicts
+    paths = sorted(held, key=lambda p: (not burst.is_harmful(p), held[p].kind not in CODE, p))
     subject = paths[0] if len(paths) == 1 else hashlib.sha256(repr(paths).encode()).hexdigest()
-    return HostSighting("files", subject, now, _listed(paths, burst.size), FEATURES, burst.values())
+    if burst.concern is Concern.VERDICTS:  # which is news even if the file has just been told of
+        subject = f"verdict {subject}"
+    names = [f"{p} ({verdicts[p]})" if p in verdicts else p for p in paths]
+    return HostSighting("files", subject, now, _listed(names, burst.size), FEATURES, burst.values())
 
 
 def _summary(bursts: list[_Burst], now: float) -> HostSighting:

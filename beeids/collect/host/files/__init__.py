@@ -8,19 +8,27 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
 from beeids.collect.host.files.baseline import Baseline, News, opened
+from beeids.collect.host.files.docket import Judged
 from beeids.collect.host.files.hints import Hints
 from beeids.collect.host.files.rounds import Rounds
 from beeids.collect.host.files.survey import Survey
 from beeids.collect.host.files.troubles import Trouble, Troubles, spelled
+from beeids.collect.host.files.verdicts import Examiner, Verdicts
 from beeids.errors import BeeidsError
 from beeids.events import Notice
-from beeids.events.files import FileChange, FileEvent, FilesAccepted
+from beeids.events.files import FileChange, FileEvent, FilesAccepted, FileVerdict
 
 MOST_NEWS = 1_000  # in one poll
 PACE_SECONDS = 0.1  # between commits while busy, and between wakings while not
 RETRY_SECONDS = 60.0
+
+
+class _Batch(NamedTuple):
+    news: dict[int, News | bytes]
+    verdicts: dict[int, Judged]
 
 
 class FileWatcher:
@@ -30,7 +38,11 @@ class FileWatcher:
     """
 
     def __init__(
-        self, folders: Sequence[Path], state_dir: Path, wake: Callable[[], None] = lambda: None
+        self,
+        folders: Sequence[Path],
+        state_dir: Path,
+        wake: Callable[[], None] = lambda: None,
+        examiner: Examiner | None = None,
     ) -> None:
         self.ready = threading.Event()  # the comparison at the start is done
         self._folders, self._state_dir, self._wake = folders, state_dir, wake
@@ -38,32 +50,35 @@ class FileWatcher:
         self._troubles = Troubles(self._warn)
         self._warnings: deque[str] = deque()
         # One batch of news goes round: offered by the thread, handed over, and then done with.
-        self._offered: deque[dict[int, News | bytes]] = deque()
-        self._handed: list[int] = []
-        self._done: deque[list[int]] = deque()
+        self._offered: deque[_Batch] = deque()
+        self._handed: _Batch | None = None
+        self._done: deque[_Batch] = deque()
         self._awaits_return = False
         self._stop = threading.Event()
         self._bell = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
+        self._verdicts = Verdicts(examiner, self._troubles, lambda: os.eventfd_write(self._bell, 1))
         self._thread = threading.Thread(target=self._run, name="files", daemon=True)
         self._thread.start()
 
     def poll(self, now: float) -> list[FileEvent | Notice]:
         if self._handed:
             self._done.append(self._handed)
-            self._handed = []
+            self._handed = None
             os.eventfd_write(self._bell, 1)
         events: list[FileEvent | Notice] = []
         while self._warnings:
             events.append(Notice("files", now, self._warnings.popleft()))
         if self._offered:
-            batch = self._offered.popleft()
-            self._handed = list(batch)
-            events += (self._event(news, now) for news in batch.values())
+            self._handed = batch = self._offered.popleft()
+            events += (self._event(news, now) for news in batch.news.values())
+            for path, root, verdict in batch.verdicts.values():
+                events.append(FileVerdict(now, spelled(path), spelled(root), verdict))
             self._wake()  # more may be waiting for this batch to be done with
         return events
 
     def close(self) -> None:
         self._stop.set()
+        self._verdicts.close()
         os.eventfd_write(self._bell, 1)
         self._thread.join(5)  # a dead network mount can hold it for ever
         if not self._thread.is_alive():
@@ -113,10 +128,15 @@ class FileWatcher:
 
     def _exchange(self, baseline: Baseline) -> None:
         if self._done:
-            ids, self._awaits_return = self._done.popleft(), False
-            baseline.drop_news(ids)
+            done, self._awaits_return = self._done.popleft(), False
+            baseline.drop_news(done.news)
+            baseline.docket.mark_told(done.verdicts)
+        self._verdicts.exchange(baseline.docket)
         baseline.commit()
-        if not self._awaits_return and (batch := baseline.news(MOST_NEWS)):
+        if self._awaits_return:
+            return
+        batch = _Batch(baseline.news(MOST_NEWS), baseline.docket.found(MOST_NEWS))
+        if batch.news or batch.verdicts:
             self._awaits_return = True
             self._offered.append(batch)
             self._wake()

@@ -1,7 +1,7 @@
 """files.db: each file as last seen, how it differs from what was accepted, and the news of it.
 
-A change enters all three in one transaction, so that no crash can part them. The daemon and the
-commands may have the database open at once.
+A change enters all three, and the queue for a verdict, in one transaction, so that no crash can
+part them. The daemon and the commands may have the database open at once.
 """
 
 import os
@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from beeids.collect.host.files.docket import Docket
 from beeids.errors import BeeidsError
 from beeids.events.files import GRAVE, Concern, How, Kind
 
@@ -40,6 +41,11 @@ CREATE TABLE IF NOT EXISTS news (
     how TEXT, kind TEXT, concern TEXT, written REAL, missed INTEGER
 );
 CREATE INDEX IF NOT EXISTS gravest_news ON news (grave DESC, id);
+CREATE TABLE IF NOT EXISTS verdicts (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, path BLOB NOT NULL UNIQUE, root BLOB NOT NULL,
+    kind TEXT NOT NULL, grave INTEGER NOT NULL, stage TEXT NOT NULL, verdict TEXT
+);
+CREATE INDEX IF NOT EXISTS gravest_verdicts ON verdicts (stage, grave DESC, id);
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
@@ -87,12 +93,13 @@ def opened(folder: Path) -> Iterator["Baseline"]:
             (version,) = db.execute("PRAGMA user_version").fetchone()
             if version == 0:
                 db.execute("PRAGMA journal_mode = WAL")
-                db.executescript(_SCHEMA)
             elif version != VERSION:
                 raise BeeidsError(
                     f"{path} has format {version}, and this beeids reads format {VERSION}. "
                     "Use the beeids that wrote it, or move it away to take a new baseline."
                 )
+            if not db.execute("PRAGMA table_info(verdicts)").fetchall():  # the newest table
+                db.executescript(_SCHEMA)
             db.execute("PRAGMA synchronous = NORMAL")  # a commit lost to a power cut is redone
             db.execute("PRAGMA cache_size = -512")  # KiB
             db.execute("PRAGMA journal_size_limit = 4194304")
@@ -141,6 +148,7 @@ class Baseline:
         self._db = db
         self._run = db.execute
         self.commit = db.commit
+        self.docket = Docket(db)
 
     def lock(self) -> None:
         """Keep other writers out until `commit`."""
@@ -166,7 +174,7 @@ class Baseline:
     def keep_only(self, is_watched: Callable[[bytes], bool]) -> None:
         self._db.create_function("is_watched", 1, is_watched)
         self._run("DELETE FROM files WHERE NOT is_watched(CAST(folder || name AS BLOB))")
-        for table in "unlearned", "differences", "news":
+        for table in "unlearned", "differences", "news", "verdicts":
             self._run(f"DELETE FROM {table} WHERE NOT is_watched(path)")
 
     def unlearned_since(self, folder: bytes) -> int:
@@ -249,6 +257,7 @@ class Baseline:
         """Grave news is still told: a deployment's script must not vouch for an intruder."""
         self._run(f"DELETE FROM differences WHERE {_WITHIN}", _span(top))
         self._run(f"DELETE FROM news WHERE NOT grave AND {_WITHIN}", _span(top))
+        self._run(f"DELETE FROM verdicts WHERE stage = 'told' AND {_WITHIN}", _span(top))
         self._run("INSERT INTO news (grave, path) VALUES (0, ?)", (top,))
 
     def announce(self, news: News) -> None:

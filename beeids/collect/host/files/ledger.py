@@ -4,11 +4,13 @@ import time
 from typing import NamedTuple
 
 from beeids.collect.host.files.baseline import Baseline, Difference, News, Seen, State
+from beeids.collect.host.files.docket import Waiting
 from beeids.collect.host.files.kinds import Place
-from beeids.events.files import CODE, Concern, How, Kind
+from beeids.events.files import CODE, GRAVE, Concern, How, Kind
 
 SCRIPTS_OF_A_PROGRAM = 3  # a folder that holds so many is not for uploads, whatever its name
 PICTURES_OF_A_GALLERY = 20  # a folder that holds so many and nothing else is
+_NEVER_RUN = Kind.FOLDER, Kind.RULES, Kind.KEYS
 
 
 class Finding(NamedTuple):
@@ -24,18 +26,37 @@ class Finding(NamedTuple):
 def enter(baseline: Baseline, finding: Finding) -> None:
     baseline.lock()  # before reading, or both writers could enter the same change
     last, now = baseline.state(finding.path), finding.seen.state if finding.seen else None
+    concern = Concern.UPLOADS if finding.place.uploads else Concern.SITE
     if last != now:
-        _judge(baseline, finding, last, now)
+        concern = _judge(baseline, finding, last, now) or concern
+    if not (last and now and last != now and last.digest == now.digest):  # its mode alone
+        _ask_for_verdict(baseline, finding, last, concern)
     baseline.put(finding.path, finding.seen)
 
 
-def _judge(baseline: Baseline, finding: Finding, last: State | None, now: State | None) -> None:
+def _ask_for_verdict(
+    baseline: Baseline, finding: Finding, last: State | None, concern: Concern
+) -> None:
+    now = finding.seen.state if finding.seen else None
+    if now and now.digest and now == last:  # only touched
+        return
+    baseline.docket.forget_told(finding.path)
+    if not now or now.kind in _NEVER_RUN or finding.packaged or finding.place.is_programs_cache:
+        return
+    # An upload has no digest, so any write to it may have made it new.
+    if not now.digest or now != baseline.accepted(finding.path, now):
+        baseline.docket.add(Waiting(finding.path, finding.root, now.kind), concern in GRAVE)
+
+
+def _judge(
+    baseline: Baseline, finding: Finding, last: State | None, now: State | None
+) -> Concern | None:
     path, place = finding.path, finding.place
     if place.is_programs_cache and now and _how(last, now) is How.ADDED and now.kind in CODE:
         _announce(baseline, finding, How.ADDED, now, Concern.CACHE)
     last, now = _if_kept(last), _if_kept(now)
     if last == now or not (state := now or last):
-        return
+        return None
     accepted = baseline.accepted(path, last)
     how = _how(last, now)
     if how is How.ADDED and accepted and accepted.kind is not Kind.CONTENT:
@@ -51,6 +72,7 @@ def _judge(baseline: Baseline, finding: Finding, last: State | None, now: State 
     told_before = concern is Concern.UPLOADS and how is How.PERMISSIONS
     if matters and not (told_before or finding.packaged):
         _announce(baseline, finding, how, state, concern)
+    return concern
 
 
 def _announce(baseline: Baseline, of: Finding, how: How, state: State, concern: Concern) -> None:

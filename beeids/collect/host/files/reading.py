@@ -67,6 +67,17 @@ def _opened_file(folder: int, name: bytes) -> Iterator[FileIO]:
         os.close(handle)
 
 
+@contextmanager
+def opened_below(root: bytes, path: bytes) -> Iterator[FileIO]:
+    """Open a regular file, which may be `root` itself, by no links but those that lead to that."""
+    if path == root:
+        path = os.path.realpath(path)
+        root = path.rpartition(b"/")[0] + b"/"
+    folder, _, name = path.rpartition(b"/")
+    with opened_folder(root, folder) as handle, _opened_file(handle, name) as file:
+        yield file
+
+
 def read(folder: int, name: bytes, kind: Kind) -> Contents:
     """Hash a regular file, and correct the kind that its name suggests."""
     digest, start, last = hashlib.sha256(), b"", b""

@@ -34,6 +34,7 @@ class Trouble(Enum):
         "fs.inotify.max_user_instances."
     )
     BASELINE = "Files are not being watched. {}"
+    MODEL = "New files get no verdict. {}"
 
 
 def spelled(path: bytes) -> str:
