@@ -25,7 +25,8 @@ def arff_rows(lines: Iterable[str], name: str) -> Iterator[tuple[int, list[str]]
         for number, line in enumerate(map(str.strip, lines), 1)
         if line and not line.startswith("%")
     )
-    names, zeros = [], []
+    names: list[str] = []
+    zeros = []
     for number, line in content:
         if line.lower().startswith("@data") and names:
             yield number, names

@@ -79,7 +79,8 @@ class StreamingLDA(Classifier):
         self.variance, self.shrinkage, self.priors = variance, shrinkage, priors
 
     def fit(self, rows: ArrayLike, y: ArrayLike) -> Self:
-        vars(self).pop("statistics_", None)
+        if hasattr(self, "statistics_"):
+            del self.statistics_
         return self.partial_fit(rows, y)
 
     def partial_fit(self, rows: ArrayLike, y: ArrayLike, classes: object = None) -> Self:
@@ -102,7 +103,7 @@ class SampledSVM(Classifier):
     """scikit-learn's RBF SVM for each class. Its time is quadratic, so it sees `most_rows`."""
 
     def __init__(
-        self, cost: float = 10.0, most_rows: int = 8_000, random_state: int | None = None
+        self, cost: float = 5.0, most_rows: int = 8_000, random_state: int | None = None
     ) -> None:
         self.cost, self.most_rows, self.random_state = cost, most_rows, random_state
 

@@ -14,9 +14,9 @@ from beeids.learn.predictors import Bayes, Forest, Linear, Predictor
 from beeids.learn.stack import StackedEnsemble
 from beeids.learn.trees import Trees
 
-TREES = 100
-ROUNDS = 250
-LEAF_VALUES = 20_000_000  # leaves times classes, which is what a forest's memory goes by
+TREES = 60
+ROUNDS = 200
+LEAF_VALUES = 10_000_000  # leaves times classes, which is what a forest's memory goes by
 MOST_LEAVES = 10_000  # of one tree
 
 Fit = Callable[[Floats, Indices, int], Predictor]  # from rows, classes and a seed
@@ -26,9 +26,15 @@ def _most_leaves(classes: Indices, trees: int) -> int:
     return min(MOST_LEAVES, LEAF_VALUES // trees // (int(classes.max()) + 1))
 
 
-def forest(rows: Floats, classes: Indices, seed: int, trees: int = TREES) -> Forest:
-    leaves = _most_leaves(classes, trees)
-    fitted = RandomForestClassifier(trees, max_leaf_nodes=leaves, random_state=seed)
+def forest(rows: Floats, classes: Indices, seed: int) -> Forest:
+    trees = int(np.clip(3000 // (classes.max() + 1), 10, TREES))  # fewer, to leave each its leaves
+    fitted = RandomForestClassifier(
+        trees,
+        criterion="entropy",
+        max_features=min(1.0, 2 / rows.shape[1] ** 0.5),
+        max_leaf_nodes=_most_leaves(classes, trees),
+        random_state=seed,
+    )
     return Forest(Trees.of(fitted.fit(rows, classes)))
 
 

@@ -35,7 +35,7 @@ class Statistics:
         rows = np.asarray(rows, np.float64)
         weights = np.broadcast_to(np.asarray(weights, np.float64), len(rows))
         classes, ids = np.unique(np.asarray(labels, object), return_inverse=True)
-        counts = np.bincount(ids, weights)
+        counts = np.bincount(ids, weights).astype(float)
         means = np.zeros((len(classes), rows.shape[1]))
         np.add.at(means, ids, rows * (weights / counts[ids])[:, None])
         centred = (rows - means[ids]) * np.sqrt(weights)[:, None]

@@ -1,5 +1,7 @@
 """The stacked ensemble of Verma et al., IJ-AI 14(1), 2025. Its TF-IDF is in columns.py."""
 
+from typing import cast
+
 import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
@@ -15,7 +17,6 @@ from beeids.learn.trees import Trees
 MOST_FEATURES = 300
 MOST_COMPONENTS = 64
 MOST_ROWS = 40_000
-POWER = 0.5
 
 
 class StackedEnsemble(Classifier):
@@ -34,10 +35,12 @@ class StackedEnsemble(Classifier):
 
         def level_0(chosen: Indices) -> tuple[Kernel, Forest]:
             svm = SampledSVM(random_state=random.randint(2**31))
-            tree = DecisionTreeClassifier(criterion="entropy", random_state=random)
+            tree = DecisionTreeClassifier(
+                criterion="entropy", min_samples_leaf=3, random_state=random
+            )
             svm.fit(for_svm[chosen], classes[chosen])
             tree.fit(for_tree[chosen], classes[chosen])
-            return svm.predictor_, Forest(Trees.of([tree]))
+            return cast(Kernel, svm.predictor_), Forest(Trees.of([tree]))
 
         folds = ranks_in_class(classes, random) % self.folds
         opinions = np.zeros((len(rows), 2 * len(self.classes_)))
@@ -53,9 +56,9 @@ class StackedEnsemble(Classifier):
         importance = forest.fit(rows, classes).feature_importances_ + 1e-12
         best = np.argsort(-importance, kind="stable")[:MOST_FEATURES]
         kept = best[np.cumsum(importance[best]) - importance[best] < 0.99 * importance.sum()]
-        # Each feature is as wide as it is important, so that distances follow what matters.
+        # An important feature is stretched, so that distances follow what matters.
         deviations = rows[:, kept].std(axis=0)
-        scales = importance[kept] ** POWER / np.where(deviations, deviations, 1)
+        scales = importance[kept] ** 0.25 / np.where(deviations, deviations, 1)
         pca = PCA(min(MOST_COMPONENTS, len(kept), len(rows)), svd_solver="covariance_eigh")
         with np.errstate(invalid="ignore"):  # rows that are all alike have no variance to share
             components = pca.fit_transform(rows[:, kept] * scales)

@@ -33,7 +33,7 @@ class Trees:
         sound = [(self.roots >= 0) & (self.roots < len(nodes)), self.roots.ndim == 1]
         sound += [~forks | (nodes < side) & (side < len(nodes)) for side in (self.left, self.right)]
         sound += [forks | (self.left >= 0) & (self.left < len(self.values)), self.roots.size]
-        if not all(map(np.all, sound)):
+        if not all(np.asarray(check).all() for check in sound):
             raise ValueError("the trees' nodes do not fit together")
         if np.bincount(np.r_[self.roots, self.left[forks], self.right[forks]]).max() > 1:
             raise ValueError("the trees share nodes")  # so a small file could take hours to walk
