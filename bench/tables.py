@@ -103,16 +103,17 @@ def selection(table: Table, _methods: list[str]) -> None:
 
 def stream(table: Table, _methods: list[str]) -> None:
     rows, classes, test_rows, truth = table.matrices()
-    streamed = StreamingLDA()
+    streamed, unshrunk = StreamingLDA(), StreamingLDA(shrinkage=0)
     row("Batch", "Accuracy", "Seconds")
     for number, batch in enumerate(np.array_split(np.arange(len(rows)), BATCHES), 1):
         start = process_time()
         streamed.partial_fit(rows[batch], classes[batch])
         seconds = process_time() - start
+        unshrunk.partial_fit(rows[batch], classes[batch])
         row(number, f"{streamed.score(test_rows, truth):.2%}", f"{seconds:.3f}")
-    for whole in StreamingLDA(), LinearDiscriminantAnalysis():
-        alike = whole.fit(rows, classes).predict(test_rows) == streamed.predict(test_rows)
-        print(f"{whole} on all rows at once agrees on {alike.sum():,} of {len(alike):,} rows")
+    for whole, ours in (StreamingLDA(), streamed), (LinearDiscriminantAnalysis(), unshrunk):
+        alike = whole.fit(rows, classes).predict(test_rows) == ours.predict(test_rows)
+        print(f"{ours} agrees with batch {whole} on {alike.sum():,} of {len(alike):,} rows")
 
 
 def growth(table: Table, methods: list[str]) -> None:

@@ -74,7 +74,7 @@ def train(
     with _placed(sheet, rows):
         model = tabular.fit(rows.columns, rows.labels, method, select, seed, categories)
     seconds = process_time() - start
-    _describe(rows, model.inputs.preparation)
+    _describe(rows, tabular.respelled(rows.labels), model.inputs.preparation)
     TABLE_MODELS.save(Trained(sheet.find(label), model), path)
     say(
         f"Learned {len(model.classes):,} classes from {counted(model.inputs.width, 'feature')} "
@@ -88,7 +88,7 @@ def train(
 def predict(table: str, path: Path) -> None:
     """Print CSV with a prediction for each row."""
     model, sheet = TABLE_MODELS.load(path).table, Sheet(table)
-    batches = sheet.batches(model.inputs.names, most_rows=model.inputs.batch_rows)
+    batches = sheet.batches(model.inputs.names, most_rows=model.batch_rows)
     # A spreadsheet would run a class that is named like a formula.
     cells = {name: [f"'{name}" if _FORMULA(name) else name] for name in model.classes}
     writer = csv.writer(sys.stdout, lineterminator="\n")
@@ -110,7 +110,7 @@ def evaluate(table: str, path: Path, label: str | None, as_json: bool) -> None:
     model, label = trained.table, label or trained.label
     seconds = {"loading": process_time() - start, "reading": 0.0, "predicting": 0.0}
     tally: measures.Tally = Counter()
-    for rows in sheet.batches(model.inputs.names, label, model.inputs.batch_rows):
+    for rows in sheet.batches(model.inputs.names, label, model.batch_rows):
         before = process_time()
         with _placed(sheet, rows):
             tally += model.tally(rows.columns, rows.labels)
@@ -151,7 +151,7 @@ def select(
     labels = tabular.checked(rows.labels, "forest")
     with _placed(sheet, rows):
         preparation, matrix = tabular.prepare(rows.columns, categories)
-    _describe(rows, preparation)
+    _describe(rows, labels, preparation)
     selector = SELECTORS[way]().fit(matrix, tabular.class_places(labels))
     kept = described(selector, preparation.features)
     print_selection(kept, as_json)
@@ -175,7 +175,7 @@ def update(table: str, path: Path, label: str | None, batch: int, as_json: bool)
     """Stream more rows into an SLDA model. Each batch is scored, and then learned."""
     trained, sheet = TABLE_MODELS.load(path), Sheet(table)
     model, label, number = trained.table, label or trained.label, 0
-    batches = sheet.batches(model.inputs.names, label, min(batch, model.inputs.batch_rows))
+    batches = sheet.batches(model.inputs.names, label, min(batch, model.batch_rows))
     for number, rows in enumerate(batches, 1):
         start = process_time()
         with _placed(sheet, rows):
@@ -204,13 +204,19 @@ def _mention_unlabelled(sheet: Sheet) -> None:
         say(f"Left out {counted(sheet.unlabelled, 'row')} with no label.")
 
 
-def _describe(rows: Part, preparation: Preparation) -> None:
-    kinds = Counter(column.kind for column in preparation.columns)
-    columns = ", ".join(counted(count, f"{kind} column") for kind, count in kinds.items())
-    say(f"Read {counted(len(rows.lines), 'row')}: {columns}.")
-    if unused := sorted(rows.columns.keys() - {column.name for column in preparation.columns}):
-        names = ", ".join(map(quoted, unused[:10]))
-        say(f"Left out {counted(len(unused), 'column')} in which no value is common: {names}.")
+def _describe(rows: Part, labels: list[str], preparation: Preparation) -> None:
+    """Say how the table was understood, so that a slip in it shows."""
+    kinds = {column.name: column.kind for column in preparation.columns}
+    say(f"Read {counted(len(labels), 'row')} and {counted(len(rows.columns), 'column')}.")
+    notes = {
+        "Categories": [name for name in kinds if kinds[name] == "category"],
+        "Text": [name for name in kinds if kinds[name] == "text"],
+        "Left out, since no value is common": sorted(rows.columns.keys() - kinds.keys()),
+        "Labels of only one row": [name for name, count in Counter(labels).items() if count == 1],
+    }
+    for title, names in notes.items():
+        if names:
+            say(f"{title}: {', '.join(map(quoted, names[:10]))}{' and more' * (len(names) > 10)}.")
 
 
 @contextmanager

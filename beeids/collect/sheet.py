@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from itertools import compress
 from sys import intern
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -106,7 +107,7 @@ class Sheet:
 
 
 def _folded(name: str) -> str:
-    return " ".join(name.casefold().replace("_", " ").split())
+    return " ".join(normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
 def _compact(cells: tuple[str, ...]) -> Column:

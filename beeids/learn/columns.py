@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from math import isnan, nan
 from typing import Annotated, Literal
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +29,7 @@ Columns = Mapping[str, Cells]
 Matrix = NDArray[np.float32]
 
 _TOKENS = re.compile(r"[^\s,;|]+").findall
+_GROUPED = re.compile(r"-?\d{1,3}(?:(?:[,'\s]\d{3})+(?:[.,]\d+)?|(?:\.\d{3})+,\d+)").fullmatch
 _LARGEST = 1e100  # so that cubes stay finite
 
 
@@ -156,7 +158,7 @@ def spelling(cell: str | float) -> str:
     """One spelling for `TCP` and `tcp`, and for `1`, `1.0` and `1,0`."""
     number = _number(cell)
     if number is None or isnan(number):
-        return str(cell).casefold()
+        return normalize("NFKC", str(cell)).casefold()
     return repr(number).removesuffix(".0")
 
 
@@ -191,8 +193,8 @@ def _kind_of(cells: Cells) -> str:
     if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf":
         return "number"
     distinct = set(cells)
-    words = [cell for cell in distinct if _number(cell) is None]
-    # A word among many numbers is a slip to report, and no reason to take them for categories.
+    words = [cell for cell in distinct if _number(cell) is None and not _GROUPED(str(cell))]
+    # 1,234.5, or a word among many numbers, is a slip to report and does not make categories.
     if len(words) * 20 < len(distinct) or not words:
         return "number"
     is_phrases = sum(len(_tokens(cell)) for cell in words) > 1.5 * len(words)

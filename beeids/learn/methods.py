@@ -31,7 +31,8 @@ def forest(rows: Floats, classes: Indices, seed: int) -> Forest:
     fitted = RandomForestClassifier(
         trees,
         criterion="entropy",
-        max_features=min(1.0, 2 / rows.shape[1] ** 0.5),
+        max_features=min(0.5, 2 / rows.shape[1] ** 0.5),
+        min_samples_leaf=2 if len(rows) > 10_000 else 1,  # smoother, where rows are plenty
         max_leaf_nodes=_most_leaves(classes, trees),
         random_state=seed,
     )
@@ -48,9 +49,13 @@ def tree(rows: Floats, classes: Indices, seed: int) -> Forest:
 def boosted(rows: Floats, classes: Indices, seed: int) -> Forest:
     """AdaBoost, whose trees are public, unlike those of scikit-learn's fast gradient boosting."""
     leaves = int(np.clip(len(rows) // 120, 4, 256)) + int(classes.max())
-    step = DecisionTreeClassifier(max_leaf_nodes=leaves, max_features="sqrt")
-    fitted = AdaBoostClassifier(step, n_estimators=ROUNDS, learning_rate=0.5, random_state=seed)
-    weights = fitted.fit(rows, classes).estimator_weights_[: len(fitted)]
+    fitted = AdaBoostClassifier(n_estimators=ROUNDS, learning_rate=0.5, random_state=seed)
+    # A faultless tree ends the boosting, and a few trees judge new rows badly. Smaller ones err.
+    for most in leaves, max(2, leaves // 4), max(2, leaves // 16):
+        fitted.estimator = DecisionTreeClassifier(max_leaf_nodes=most, max_features="sqrt")
+        if len(fitted.fit(rows, classes)) > ROUNDS // 4:
+            break
+    weights = fitted.estimator_weights_[: len(fitted)]
     for each, weight in zip(fitted, weights / weights.mean(), strict=True):
         shares = each.tree_.value  # each leaf gives its tree's whole vote to one class
         shares[:] = weight * np.eye(shares.shape[2])[shares.argmax(axis=2)]

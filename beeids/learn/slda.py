@@ -69,8 +69,8 @@ class Discriminant:
         axes = _principal_axes(within + means.T * shares @ means, centre, variance)
 
         means, within = means @ axes, axes.T @ within @ axes
-        precision = np.linalg.pinv((1 - shrinkage) * within + shrinkage * np.eye(len(within)))
-        weights = precision @ means.T
+        shrunk = (1 - shrinkage) * within + shrinkage * np.eye(len(within))
+        weights = np.linalg.pinv(shrunk, hermitian=True) @ means.T
         self.weights: Floats = axes @ weights
         self.biases: Floats = -0.5 * np.sum(means * weights.T, axis=1) - centre @ self.weights
         self.biases += priors * np.log(shares)

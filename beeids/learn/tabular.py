@@ -9,6 +9,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 
 import numpy as np
 
@@ -63,11 +65,6 @@ class Inputs:
     def names(self) -> list[str]:
         return [column.name for column in self.preparation.columns]
 
-    @property
-    def batch_rows(self) -> int:
-        """How many rows can be encoded in little memory."""
-        return _BATCH_CELLS // len(self.preparation.features)
-
     def encode(self, columns: Columns) -> Floats:
         return self.narrowed(self.preparation.encode(columns))
 
@@ -94,6 +91,11 @@ class TableModel:
             farthest = self.predictor.scores(np.full((1, self.inputs.width), FARTHEST))
         if not np.isfinite(farthest).all():
             raise ValueError("the model's numbers overflow")
+
+    @property
+    def batch_rows(self) -> int:
+        """How many rows can be predicted in little memory."""
+        return _BATCH_CELLS // (len(self.inputs.preparation.features) + 4 * len(self.classes))
 
     def probabilities(self, columns: Columns) -> Floats:
         """A column for each class. Those of `svm` only put the classes in order."""
@@ -196,7 +198,10 @@ def fit_matrix(
     if method == "slda":
         if inputs.width > MOST_SLDA_FEATURES:
             raise BeeidsError(f"SLDA takes up to {MOST_SLDA_FEATURES:,} features. Add --select.")
-        predictor: Predictor = Streamed(Statistics.of(rows, labels))
+        size = _BATCH_CELLS // inputs.width
+        batches = (slice(start, start + size) for start in range(0, len(rows), size))
+        statistics = (Statistics.of(rows[batch], labels[batch]) for batch in batches)
+        predictor: Predictor = Streamed(reduce(add, statistics))
     else:
         with needing("learn"):
             from beeids.learn.methods import FITS

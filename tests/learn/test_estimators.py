@@ -109,6 +109,12 @@ def test_stored_boosting_votes_as_scikit_learn_does(monkeypatch):
     assert methods.boosted(rows, KINDS, 0).scores(rows + 0.1) == pytest.approx((2 * votes + 1) / 3)
 
 
+def test_boosting_goes_on_where_one_tree_would_be_faultless(monkeypatch):
+    monkeypatch.setattr(methods, "ROUNDS", 20)
+    rows = np.arange(1200.0)[:, None]
+    assert len(methods.boosted(rows, np.arange(1200) // 300 % 2, 0).trees.roots) == 20
+
+
 def test_text_is_weighted_as_scikit_learn_weighs_it():
     known, new = ["aa bb bb once", "AA cc", "bb cc cc", "aa"], ["cc aa aa unseen", ""]
     expected = TfidfVectorizer(min_df=2, sublinear_tf=True).fit(known).transform(new).toarray()
