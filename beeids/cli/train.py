@@ -80,7 +80,7 @@ def command(
     if labels_path:
         with needing("learn"):
             from beeids.learn.clients import telling_features
-    labels = labels_path and read_labels(labels_path, part, say)
+    labels = read_labels(labels_path, part, say) if labels_path else None
     reader = LogReader(expand(logs), Reading(log_format, settings.trusted_proxies, timezone))
     training = train(
         with_progress(reader),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from beeids.learn.tabular import TableModel
-from beeids.store.versioned import Versioned
+from beeids.store.versioned import LEARNED_FROM_LABELS, Versioned
 
 
 @dataclass(frozen=True)
@@ -12,4 +12,4 @@ class Trained:
     table: TableModel
 
 
-TABLE_MODELS = Versioned(Trained, "table")
+TABLE_MODELS = Versioned(Trained, "table", "table train", LEARNED_FROM_LABELS)

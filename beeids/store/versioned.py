@@ -1,72 +1,96 @@
-"""Files of models learned from labels: JSON with a format version, checked as it is read."""
+"""Model files: JSON with a format version, checked as it is read."""
 
 import os
 import re
+from collections.abc import Mapping
+from dataclasses import make_dataclass
 from pathlib import Path
-from typing import BinaryIO, Generic, Literal, TypeVar
+from typing import Any, BinaryIO, Generic, Literal, NamedTuple, TypeVar
 
-from pydantic import TypeAdapter, ValidationError, create_model
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import SchemaValidator
 
 from beeids.errors import BeeidsError
 
-LARGEST_BYTES = 256 * 1024 * 1024
-MOST_VALUES = 20_000_000  # memory goes by these more than by bytes
-
 Stored = TypeVar("Stored")
+Rules = Mapping[str, Mapping[str, object]]  # constraints, by the type in a pydantic schema
+
+# A list of every fault in a crafted file would take gigabytes.
+_FAIL_FAST: Rules = {kind: {"fail_fast": True} for kind in ("list", "tuple", "frozenset", "dict")}
+
+
+class Limits(NamedTuple):
+    size: int  # in bytes
+    values: int  # memory goes by these more than by bytes
+    rules: Rules
+
+    def are_passed_by(self, text: bytes) -> bool:
+        # A list or an object takes several times the memory of a number.
+        values = text.count(b",") + 4 * sum(map(text.count, b"[{:"))
+        return len(text) > self.size or values > self.values
+
+
+LEARNED_FROM_LABELS = Limits(256 * 1024 * 1024, 20_000_000, {})
 
 
 class Versioned(Generic[Stored]):
-    def __init__(self, stored: type[Stored], name: str) -> None:
-        """`name` is that of the command that trains such models: `table` or `files`."""
-        self._key, self._command = f"beeids_{name}_format", f"`beeids {name} train`"
-        self._json = TypeAdapter(stored)
-        self._reader = create_model(name, **{self._key: (Literal[1], ...), "model": (stored, ...)})  # type: ignore[call-overload]
+    def __init__(self, stored: type[Stored], name: str, command: str, limits: Limits) -> None:
+        """`command` is the one that trains such models."""
+        self._key, self._limits = f"beeids_{name}_format", limits
+        self._mend = f"Make one with `beeids {command}`."
+        self._file = make_dataclass("File", [(self._key, Literal[1]), ("model", stored)])
+        self._json: TypeAdapter[Any] = TypeAdapter(self._file)
+        rules = {**_FAIL_FAST, **limits.rules}
+        self._validator = SchemaValidator(_with_rules(self._json.core_schema, rules))
 
     def load(self, path: Path) -> Stored:
-        again = f"Make one with {self._command}."
         try:
-            with opened(path) as file:
-                if os.fstat(file.fileno()).st_size > LARGEST_BYTES:
-                    raise BeeidsError(f"{path} is too large to be a model. {again}")
-                text = file.read()
+            with _opened(path) as file:
+                text = file.read(min(os.fstat(file.fileno()).st_size, self._limits.size + 1))
         except FileNotFoundError:
-            raise BeeidsError(f"There is no model at {path}. {again}") from None
+            raise BeeidsError(f"There is no model at {path}. {self._mend}") from None
         except OSError as error:
             raise BeeidsError(
                 f"Cannot read the model {path}: {error.strerror}. Run as a user who may read it."
             ) from None
         if re.match(rf'\{{\s*"{self._key}"\s*:\s*(?:[2-9]|[1-9]\d)'.encode(), text):
             raise BeeidsError(f"The model {path} is from a later beeids. Upgrade, or train again.")
-        if _is_too_large(text):
-            raise BeeidsError(f"{path} is too large to be a model. {again}")
+        if self._limits.are_passed_by(text):
+            raise BeeidsError(f"{path} is too large to be a model. {self._mend}")
         try:
-            model: Stored = self._reader.model_validate_json(text).model
+            model: Stored = self._validator.validate_json(text).model
         except ValidationError:
-            raise BeeidsError(f"{path} is damaged or is no model of this kind. {again}") from None
+            raise self.damaged(path) from None
         return model
 
+    def damaged(self, path: Path) -> BeeidsError:
+        return BeeidsError(f"{path} is damaged or is not a model of this kind. {self._mend}")
+
     def save(self, model: Stored, path: Path) -> None:
-        opening = f'{{"{self._key}"'.encode()
-        text = b'%b:1,"model":%b}' % (opening, self._json.dump_json(model))
-        if _is_too_large(text):
-            raise BeeidsError("The model is too large to be read again. Train on fewer rows.")
-        write_model(path, text, opening)
+        text = self._json.dump_json(self._file(1, model))
+        if self._limits.are_passed_by(text):
+            raise BeeidsError("The model is too large to be read again. Train on less.")
+        _write(path, text, opening=f'{{"{self._key}"'.encode())
 
 
-def _is_too_large(text: bytes) -> bool:
-    # A list or an object takes several times the memory of a number.
-    values = text.count(b",") + 4 * sum(map(text.count, b"[{:"))
-    return len(text) > LARGEST_BYTES or values > MOST_VALUES
+def _with_rules(schema: Any, rules: Rules) -> Any:
+    """Apply the rules throughout a pydantic schema, so that no field of a model can lack them."""
+    if isinstance(schema, list):
+        return [_with_rules(part, rules) for part in schema]
+    if isinstance(schema, dict):
+        parts = {key: _with_rules(part, rules) for key, part in schema.items()}
+        return {**parts, **rules.get(str(schema.get("type")), {})}
+    return schema
 
 
-def opened(path: Path) -> BinaryIO:
+def _opened(path: Path) -> BinaryIO:
     """Open a regular file. A pipe or a device might never end, or never begin."""
     if path.exists() and not (path.is_file() or path.is_dir()):
         raise BeeidsError(f"{path} is not a regular file. Name a model file with --model.")
     return path.open("rb")
 
 
-def write_model(path: Path, text: bytes, opening: bytes) -> None:
+def _write(path: Path, text: bytes, opening: bytes) -> None:
     """Replace in one step a file that starts with `opening`, so that a failure loses nothing."""
     draft = path.parent / f".{path.name}.{os.getpid()}"
     try:
@@ -93,7 +117,7 @@ def write_model(path: Path, text: bytes, opening: bytes) -> None:
 
 def _refuse_to_replace_another_file(path: Path, opening: bytes) -> None:
     if path.exists():
-        with opened(path) as file:
+        with _opened(path) as file:
             if not opening.startswith(file.read(len(opening)).strip(b"\0")):
                 raise BeeidsError(
                     f"{path} is not a model of this kind, so it is left alone. Remove it, or "

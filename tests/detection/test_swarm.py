@@ -90,7 +90,10 @@ def test_a_jury_votes_as_its_detectors_read(vector):
     assert Jury(swarms).vote(vector) == Jury(swarms).vote(coarsen(vector)) == expected
 
 
-def test_the_founders_hold_only_numbers():
+def test_the_founders_hold_only_labels_and_numbers():
     _header, *rows = gzip.decompress(founders.TABLE.read_bytes()).decode().splitlines()
     assert len(rows) > 1000
-    assert all(re.fullmatch(r"[a-z-]+(,\d{1,6})+", row) for row in rows)
+    assert all(
+        re.fullmatch(r"[a-z-]+,(benign|probe|exploit|guess|spam|proxy)(,\d{1,6})+", row)
+        for row in rows
+    )

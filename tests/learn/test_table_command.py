@@ -216,7 +216,7 @@ def test_a_model_of_format_1_predicts_as_it_did(table, method):
     ("old", "new", "cause"),
     [
         (b'format":1', b'format":2', "later beeids"),
-        (b"beeids_table", b"beeids_model", "no model of this kind"),
+        (b"beeids_table", b"beeids_model", "not a model of this kind"),
         (b'"left":[1,', b'"left":[0,', "damaged"),  # a loop
         (b'"roots":[0', b'"roots":[0,0', "damaged"),
         (b'"roots":[0', b'"roots":[' + b"[" * 9999, "damaged"),
