@@ -14,9 +14,9 @@ from beeids.learn.predictors import Bayes, Forest, Linear, Predictor
 from beeids.learn.stack import StackedEnsemble
 from beeids.learn.trees import Trees
 
-TREES = 100
-ROUNDS = 250
-LEAF_VALUES = 20_000_000  # leaves times classes, which is what a forest's memory goes by
+TREES = 60
+ROUNDS = 200
+LEAF_VALUES = 10_000_000  # leaves times classes, which is what a forest's memory goes by
 MOST_LEAVES = 10_000  # of one tree
 
 Fit = Callable[[Floats, Indices, int], Predictor]  # from rows, classes and a seed
@@ -26,9 +26,16 @@ def _most_leaves(classes: Indices, trees: int) -> int:
     return min(MOST_LEAVES, LEAF_VALUES // trees // (int(classes.max()) + 1))
 
 
-def forest(rows: Floats, classes: Indices, seed: int, trees: int = TREES) -> Forest:
-    leaves = _most_leaves(classes, trees)
-    fitted = RandomForestClassifier(trees, max_leaf_nodes=leaves, random_state=seed)
+def forest(rows: Floats, classes: Indices, seed: int) -> Forest:
+    trees = int(np.clip(3000 // (classes.max() + 1), 10, TREES))  # fewer, to leave each its leaves
+    fitted = RandomForestClassifier(
+        trees,
+        criterion="entropy",
+        max_features=min(0.5, 2 / rows.shape[1] ** 0.5),
+        min_samples_leaf=2 if len(rows) > 10_000 else 1,  # smoother, where rows are plenty
+        max_leaf_nodes=_most_leaves(classes, trees),
+        random_state=seed,
+    )
     return Forest(Trees.of(fitted.fit(rows, classes)))
 
 
@@ -42,9 +49,13 @@ def tree(rows: Floats, classes: Indices, seed: int) -> Forest:
 def boosted(rows: Floats, classes: Indices, seed: int) -> Forest:
     """AdaBoost, whose trees are public, unlike those of scikit-learn's fast gradient boosting."""
     leaves = int(np.clip(len(rows) // 120, 4, 256)) + int(classes.max())
-    step = DecisionTreeClassifier(max_leaf_nodes=leaves, max_features="sqrt")
-    fitted = AdaBoostClassifier(step, n_estimators=ROUNDS, learning_rate=0.5, random_state=seed)
-    weights = fitted.fit(rows, classes).estimator_weights_[: len(fitted)]
+    fitted = AdaBoostClassifier(n_estimators=ROUNDS, learning_rate=0.5, random_state=seed)
+    # A faultless tree ends the boosting, and a few trees judge new rows badly. Smaller ones err.
+    for most in leaves, max(2, leaves // 4), max(2, leaves // 16):
+        fitted.estimator = DecisionTreeClassifier(max_leaf_nodes=most, max_features="sqrt")
+        if len(fitted.fit(rows, classes)) > ROUNDS // 4:
+            break
+    weights = fitted.estimator_weights_[: len(fitted)]
     for each, weight in zip(fitted, weights / weights.mean(), strict=True):
         shares = each.tree_.value  # each leaf gives its tree's whole vote to one class
         shares[:] = weight * np.eye(shares.shape[2])[shares.argmax(axis=2)]
