@@ -14,6 +14,7 @@ from beeids.learn.slda import Discriminant, Statistics
 from beeids.swarm.founders import HOSTILE, ORDINARY, Examples
 
 _COUNTS = [feature.name for feature in FEATURES if feature.measure is None]
+_LARGEST = 1e6  # of any statistic, which keeps the arithmetic finite
 _LESSON_WEIGHT = 1e-3  # beside a whole site's 1
 
 
@@ -23,8 +24,12 @@ class Kinds:
     statistics: Statistics
 
     def __post_init__(self) -> None:
-        fits = self.statistics.means.shape[1] == 2 * len(self.features)
-        if not (fits and PLACES.keys() >= set(self.features)):
+        s = self.statistics
+        fits = s.means.shape[1] == 2 * len(self.features) <= 2 * len(PLACES)
+        fits &= all(map(is_kind, (name.partition(" ")[0] for name in s.classes)))
+        sizes = np.abs(np.concatenate([s.counts, s.means, s.scatter], axis=None))
+        plausible = sizes.max() < _LARGEST and np.diag(s.scatter).min() >= 0
+        if not (fits and plausible and PLACES.keys() >= set(self.features)):
             raise ValueError("the statistics are not of these features")
 
 

@@ -1,9 +1,13 @@
+import json
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from beeids.errors import BeeidsError
 from beeids.learn.slda import Statistics
+from beeids.store.model import load_model
 from simulator import KINDS, play
 from tests.rig.daemon import attack
 from tests.rig.replay import NOW, bans_in, replay, trained
@@ -29,6 +33,18 @@ def test_statistics_merge_exactly_wherever_the_rows_are_cut(seed, cut):
     assert merged.classes == whole.classes
     for part in "counts", "means", "scatter":
         assert getattr(merged, part) == pytest.approx(getattr(whole, part), rel=1e-6, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("part", "value"),
+    [("classes", "probe\x1b[2J"), ("counts", 1e300), ("scatter", [-1.0] * 42), ("means", [1.0])],
+)
+def test_a_model_with_absurd_kinds_is_refused(sample_model, tmp_path, part, value):
+    stored = json.loads(sample_model.read_text())
+    stored["model"]["kinds"]["statistics"][part][0] = value
+    (tmp_path / "model").write_text(json.dumps(stored))
+    with pytest.raises(BeeidsError, match="damaged"):
+        load_model(tmp_path / "model")
 
 
 def test_feedback_teaches_a_new_kind_at_once_and_for_good_until_it_is_forgotten(rig):
