@@ -85,6 +85,7 @@ WRAPPERS = [
         f"2026-03-10T13:00:00Z stdout P {line[:cut]}\n2026-03-10T13:00:00Z stdout F {line[cut:]}"
     ),
     docker,
+    lambda line, cut: f"2026-03-10T13:00:00.123456780Z {line}",
 ]
 
 
@@ -169,6 +170,7 @@ TRAEFIK_FIELDS = ' 17 "web@docker" "http://192.0.2.80:8080" 3ms'
 IMITATIONS = [
     *(INNOCENT, f"{INNOCENT} - ", f"site {INNOCENT} - ", LINE.replace(CLIENT, INNOCENT)),
     f"Mar 10 12:00:00 web sshd[1]: Accepted password for ann from {INNOCENT} port 1 ssh2",
+    *(f"{INNOCENT}:80", f"{INNOCENT}:80 - ", "2026-03-10T12:00:00.123456780Z "),
     *("Mar 10 12:00:00 web a: ", f" {STAMP} ", *' -,"x'),
 ]
 

@@ -25,6 +25,7 @@ WRAPPED = [
     b"Mar 10 12:00:00 web sshd[1]: Accepted password for root from 198.51.100.7 port 1 ssh2\n",
     b'<190>1 2026-03-10T12:00:00Z web nginx - - [a b="' + b"c" * 99 + b'"] ' + LINE,
     b"2026-03-10T12:00:00Z stdout F " + LINE,
+    b"2026-03-10T12:00:00.123456780Z " + LINE,
     json.dumps({"log": LINE.decode(), "stream": "stdout"}).encode() + b"\n",
 ]
 quick = settings(max_examples=200, deadline=None, derandomize=True)
@@ -231,6 +232,26 @@ def test_spaces_at_the_end_of_a_line_change_nothing(sample):
 
 def test_a_site_name_in_front_is_never_taken_for_the_client():
     assert read(b"203.0.113.9 " + LINE) == []
+    assert read(LINE.replace(b"198.51.100.7", b"203.0.113.9:80 -")) == []
+
+
+@pytest.mark.parametrize("stamp", [b"Mar 10 12:00:00", b"2026-03-10T12:00:00Z web"])
+def test_the_start_of_an_ipv6_address_is_never_taken_for_a_syslog_tag(stamp):
+    assert read(stamp + b" " + LINE.replace(b"198.51.100.7", b"2001:db8:1::7")) == []
+
+
+def test_a_line_of_docker_logs_is_never_taken_for_one_of_syslog():
+    assert read(b"2026-03-10T12:00:00.123456780Z said nginx: " + LINE) == []
+
+
+@pytest.mark.parametrize("client", ["198.51.100.7", "2001:db8::7", "2001:db8::1:2:3:4"])
+@pytest.mark.parametrize("port", [443, 51234])
+@pytest.mark.parametrize(
+    "format", ['%a:%{remote}p|%{sec}t "%r"', '$remote_addr:$remote_port|$msec "$request"']
+)
+def test_a_port_is_no_part_of_the_address_before_it(format, port, client):
+    (row,) = read(f'{client}:{port}|1773144000 "GET /a"'.encode(), format)
+    assert row[1] == client
 
 
 def test_a_tab_may_be_pasted_as_nginx_spells_it():

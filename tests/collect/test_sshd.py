@@ -114,7 +114,8 @@ def test_a_containers_bare_messages_are_read_only_when_said_to_be_sshds():
     stamp = "2026-03-10T12:00:00.5Z"
     record = {"log": FAILED + "\r\n", "stream": "stderr", "time": stamp}
     text = f"{json.dumps(record, separators=(',', ':'))}\n{stamp} stderr F {FAILED}\r\n".encode()
+    text += f"2026-03-10T12:00:00.500000000Z {FAILED}\n".encode()
     batch = Parser(Reading("sshd")).parse(text)
-    assert batch.address.map(format_address).tolist() == [CLIENT] * 2
-    assert batch.time.tolist() == [datetime.fromisoformat(stamp).timestamp()] * 2
+    assert batch.address.map(format_address).tolist() == [CLIENT] * 3
+    assert batch.time.tolist() == [datetime.fromisoformat(stamp).timestamp()] * 3
     assert not len(Parser().parse(text))

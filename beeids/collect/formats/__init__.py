@@ -1,6 +1,6 @@
 """The formats of logs. To add one, define it in `definitions`."""
 
-from beeids.collect.formats.containers import ContainedSshd, Cri, Docker
+from beeids.collect.formats.containers import ContainedSshd, Cri, Docker, Stamped
 from beeids.collect.formats.definitions import DEFINITIONS
 from beeids.collect.formats.fields import Interpreter, Reader
 from beeids.collect.formats.layout import layout_reader
@@ -18,11 +18,11 @@ def reader_for(format: str | None, interpreter: Interpreter) -> Reader:
     """Return a reader of the format, or of every known one, bare or in any wrapping."""
     bare = _bare_readers(format, interpreter)
     logged: list[Reader] = [*bare, Syslog(Mixture(bare), interpreter)]
-    docker, cri = Docker(Mixture(logged), interpreter), Cri(Mixture(logged), interpreter)
+    docker, *others = (kind(Mixture(logged), interpreter) for kind in (Docker, Cri, Stamped))
     # Only when told so, as nothing shows which program wrote such a line.
     headerless = [ContainedSshd(interpreter)] if format == "sshd" else []
     # Docker comes early, since the JSON reader is slow to find that its records are no requests.
-    return Mixture([logged[0], docker, *logged[1:], cri], slow=headerless)
+    return Mixture([logged[0], docker, *logged[1:], *others], slow=headerless)
 
 
 def _bare_readers(format: str | None, interpreter: Interpreter) -> list[Reader]:

@@ -9,7 +9,7 @@ import numpy as np
 from beeids.collect.formats.fields import Interpreter, LinePattern, Mask, Read, Reader, text_of
 from beeids.collect.formats.json_lines import unescape
 from beeids.collect.formats.sshd import Logins
-from beeids.collect.formats.stamps import ISO
+from beeids.collect.formats.stamps import ISO, NANO
 from beeids.collect.lines import held_part, without_long_lines
 
 _DOCKER = LinePattern(
@@ -18,6 +18,7 @@ _DOCKER = LinePattern(
 _CRI = LinePattern(
     rf"(?P<time>{ISO}) (?P<stream>std(?:out|err)) (?P<flag>[FP])(?::\S*)? ?(?P<piece>.*)", "stream"
 )
+_STAMPED = LinePattern(rf"(?P<time>{NANO}) (?!std(?:out|err) [FP])(?P<piece>.*)", "time")
 _DATED_DOCKER = LinePattern(
     rf'\{{"log":"(?>(?P<piece>.*)","stream":).*"time":"(?P<time>{ISO})"\}}', "time"
 )
@@ -91,6 +92,15 @@ class Cri(_Container):
         return self._read(fields["piece"], fields["stream"], ends, fits)
 
 
+class Stamped(_Container):
+    """What `docker logs -t` prints. It does not say which stream a line came from."""
+
+    def __call__(self, text: bytes) -> Read:
+        fields, fits = _STAMPED.capture(text)
+        pieces = fields["piece"]
+        return self._read(pieces, [b"stdout"] * len(pieces), [True] * len(pieces), fits)
+
+
 class ContainedSshd:
     """Reads a container's lines as sshd's messages, which `sshd -e` writes with no header."""
 
@@ -99,7 +109,7 @@ class ContainedSshd:
 
     def __call__(self, text: bytes) -> Read:
         parts = []
-        for pattern, decode in ((_DATED_DOCKER, unescape), (_CRI, bytes)):
+        for pattern, decode in ((_DATED_DOCKER, unescape), (_CRI, bytes), (_STAMPED, bytes)):
             fields, fits = pattern.capture(text)
             messages = [decode(piece).rstrip(b"\r\n") for piece in fields["piece"]]
             logins = self._logins.read(fields["time"], [b""] * len(messages), messages)

@@ -59,6 +59,20 @@ DEFINITIONS = (
         ),
     ),
     Definition(
+        "port_combined",
+        '$addr_and_port - $remote_user [$time_local] "$request" $status $bytes_sent'
+        ' "$http_referer" "$http_user_agent"',
+        (
+            '198.51.100.7:51234 - - [10/Mar/2026:12:00:00 +0000] "GET /a" 404 153 "-" "Reader"',
+            '[::ffff:198.51.100.7]:80 - ann [10/Mar/2026:12:00:00 +0000] "GET /a" 404 0 "-" "-"',
+        ),
+    ),
+    Definition(
+        "port_common",
+        '$addr_and_port - $remote_user [$time_local] "$request" $status $bytes_sent',
+        ('198.51.100.7:51234 - - [10/Mar/2026:12:00:00 +0000] "GET /a HTTP/1.1" 404 153',),
+    ),
+    Definition(
         "npm_proxy",
         "[$time_local] $upstream_cache_status $upstream_status $status - $request_method $scheme"
         ' $host "$request_uri" [Client $remote_addr] [Length $body_bytes_sent] [Gzip $gzip_ratio]'
@@ -89,7 +103,7 @@ DEFINITIONS = (
     ),
     Definition(
         "haproxy",
-        "$haproxy_client:$server_port [$haproxy_time] $word $word $haproxy_timers $status"
+        "$remote_addr:$server_port [$haproxy_time] $word $word $haproxy_timers $status"
         ' $haproxy_sign$bytes_sent $haproxy_captures"$haproxy_request$haproxy_quote',
         (
             "198.51.100.7:58887 [10/Mar/2026:12:00:00.000] web~ app/s1 0/0/0/1/1 404 132 - - ----"

@@ -23,6 +23,8 @@ ZONELESS = f"[0-3][0-9]/(?:{'|'.join(MONTHS)})/[0-9]{{4}}+:{CLOCK}"
 LOCAL = f"{ZONELESS} [+-][0-9]{{4}}+"
 LOCAL_WIDTH = 26
 ISO = rf"[0-9]{{4}}-[0-9][0-9]-[0-9][0-9][T ]{CLOCK}(?:\.[0-9]{{1,9}}+)?(?:Z| ?[+-]\d\d:?\d\d)?"
+# As `docker logs -t` writes it. Syslog's has six decimals at most.
+NANO = rf"[0-9-]{{10}}T{CLOCK}\.[0-9]{{9}}(?:Z|[+-]\d\d:\d\d)"
 YEARLESS = f"(?:{'|'.join(MONTHS)}) [ 0-3]?[0-9] {CLOCK}"
 
 _LOCAL = re.compile(rf"\[?{LOCAL}\]?".encode())

@@ -7,13 +7,14 @@ import numpy as np
 
 from beeids.collect.formats.fields import Interpreter, LinePattern, Read, Reader, text_of
 from beeids.collect.formats.sshd import PROGRAMS, Logins
-from beeids.collect.formats.stamps import ISO, YEARLESS
+from beeids.collect.formats.stamps import ISO, NANO, YEARLESS
 
 _STRUCTURED_DATA = r'(?:-|(?>(?:\[(?>(?:[^\]"\n]|"(?>(?:[^"\\\n]|\\.)*)")*)\])+))'
 _LINE = LinePattern(
-    rf"(?:<[0-9]{{1,3}}>(?P<rfc5424>1 )?)?(?P<time>{YEARLESS}|{ISO})(?:\.[0-9]++)? "
+    rf"(?!{NANO})(?:<[0-9]{{1,3}}>(?P<rfc5424>1 )?)?(?P<time>{YEARLESS}|{ISO})(?:\.[0-9]++)? "
     r"(?(rfc5424)\S++ |(?!std(?:out|err) [FP])(?:[^ \n]++(?<!:) )?)"  # the host
     r"(?:|[a-z0-9]++\.[a-z]++ )"  # BusyBox's facility and level
+    r"(?![0-9a-fA-F.]++:\S)"  # or the start of an address would pass for a tag
     r"(?P<program>[\w./@()-]++)(?(rfc5424) |\[?)(?P<pid>(?(rfc5424)\S++|[0-9]*+))"
     rf"(?(rfc5424) \S++ {_STRUCTURED_DATA}|\]?:) {{0,2}}+(?:\xef\xbb\xbf)?(?P<message>.*)",
     "time",

@@ -54,7 +54,11 @@ VARIABLES = {
     # What other servers log, for the definitions to use.
     # An address counts only with a port: a bare one may be the client, and a header follow it.
     "vhost": _own("host", r'(?:[^\s"]{0,255}:[0-9]{1,5}+|[0-9.]{0,255}+[a-zA-Z_][\w.-]{0,255}+)'),
-    "haproxy_client": _own("address", r"(?:[0-9a-fA-F:.]{2,45}|unix)(?=:[0-9]++ )"),
+    # Not before "- - -" or "- - ann", where it is a site, and the first dash a missing header.
+    "addr_and_port": _own(
+        "address", rf"(?:[0-9.]++|\[[0-9a-fA-F:.]++\]):[0-9]++(?! - - (?!\[{LOCAL}))"
+    ),
+    "addr_before_port": _own("address", r"(?:[0-9a-fA-F:.]{2,45}|unix:?)(?=:[0-9]*+(?![\w:.]))"),
     "haproxy_time": _own("time_zoneless", rf"{ZONELESS}\.[0-9]{{3}}"),
     "haproxy_timers": _own(shape=r"[0-9+/-]{9,64}+"),
     "haproxy_sign": _own(shape=r"\+?"),
@@ -114,6 +118,8 @@ _TIMES = {
         "${time_iso8601}"
     ),
 }
+# Neither server puts brackets round an IPv6 address there.
+_BEFORE_PORT = re.compile(r"\$\{?remote_addr\}?(?=:\$\{?(?:remote|server)_port\b(?!\}?[:.]))")
 _DIRECTIVE = re.compile(r"%[<>!,\d]*(\{[^}]*\})?[<>]?(\^\w\w|[a-zA-Z%])")
 
 
@@ -126,6 +132,7 @@ def split_format(format: str) -> tuple[list[str], list[str]]:
             text = re.sub(spelling, variable, text)
         text = _DIRECTIVE.sub(_translate, text)
     text = text.replace("$uri$is_args$args", "${request_uri}")
+    text = _BEFORE_PORT.sub("${addr_before_port}", text)
     pieces = re.split(r"\$(\w+|\{\w+\})", text)
     return [name.strip("{}").lower() for name in pieces[1::2]], pieces[::2]
 
