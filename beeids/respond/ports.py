@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from beeids.addresses import Network
@@ -29,9 +29,9 @@ def spelled(source: Network) -> str:
     return str(type(source)((int(source.network_address), source.prefixlen)))
 
 
-def sshd_ports(config: Path) -> set[int]:
+def sshd_ports(config: Path, is_open: Callable[[str], bool] = bool) -> set[int]:
     """Follow sshd_config(5): a ListenAddress without a port takes each Port, or else 22."""
-    options = list(_options(config, config.parent))
+    options = list(_options(config, config.parent, is_open))
     ports = [value for key, value in options if key == "port"] or ["22"]
     listening = [_LISTEN_PORT.fullmatch(value) for key, value in options if key == "listenaddress"]
     named = [match[1] for match in listening if match]
@@ -39,9 +39,11 @@ def sshd_ports(config: Path) -> set[int]:
     return {int(port) for port in used if port.isdecimal() and 0 < int(port) < 65536} or {22}
 
 
-def _options(file: Path, folder: Path, depth: int = 0) -> Iterator[tuple[str, str]]:
+def _options(
+    file: Path, folder: Path, is_open: Callable[[str], bool], depth: int = 0
+) -> Iterator[tuple[str, str]]:
     try:
-        lines = file.read_text(errors="replace").splitlines()
+        lines = file.read_text(errors="replace").splitlines() if is_open(str(file)) else []
     except OSError:
         return
     for line in lines:
@@ -49,6 +51,6 @@ def _options(file: Path, folder: Path, depth: int = 0) -> Iterator[tuple[str, st
             case [key, *patterns] if key.lower() == "include" and depth < _DEEPEST_INCLUDE:
                 for pattern in patterns:
                     for path in glob.glob(str(folder / pattern)):  # noqa: PTH207
-                        yield from _options(Path(path), folder, depth + 1)
+                        yield from _options(Path(path), folder, is_open, depth + 1)
             case [key, value, *_]:
                 yield key.lower(), value

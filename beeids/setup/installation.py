@@ -11,7 +11,7 @@ from beeids.alarm.policy import policy_from
 from beeids.config import SERVICE_STATE, SYSTEM_CONFIG, Settings, load_settings
 from beeids.errors import BeeidsError
 from beeids.respond.firewall import BACKENDS
-from beeids.respond.ports import ports_by_service
+from beeids.respond.ports import SSHD_CONFIG, ports_by_service, sshd_ports
 from beeids.respond.programs import run_program
 from beeids.setup import account, discovery, units
 from beeids.setup.settings import first_settings, with_allowed, with_folders
@@ -35,6 +35,7 @@ def prepare() -> Iterator[str]:
             "everyone can read it, such as a virtual environment in /opt/beeids."
         )
     yield from _write_settings()
+    yield from _name_hidden_ssh_ports()
     settings = load_settings(SYSTEM_CONFIG)
     yield f"Web logs: {', '.join(str(log.path) for log in settings.logs)}"
     yield f"Watched files: {', '.join(map(str, settings.host.folders)) or 'none'}"
@@ -60,6 +61,17 @@ def _write_settings() -> Iterator[str]:
     if not protected.overlaps(source):
         _write(SYSTEM_CONFIG, with_allowed(SYSTEM_CONFIG.read_text("utf-8-sig"), source))
     yield f"You are connected from {format_network(source)}, which will never be banned."
+
+
+def _name_hidden_ssh_ports() -> Iterator[str]:
+    """On Red Hat only root can read sshd's settings, and the service would assume port 22."""
+    ports = sshd_ports(SSHD_CONFIG)
+    named = load_settings(SYSTEM_CONFIG).quarantine.ssh_ports
+    if not named and ports != sshd_ports(SSHD_CONFIG, _is_open):
+        setting = f"ssh_ports = {sorted(ports)}"
+        text = SYSTEM_CONFIG.read_text("utf-8-sig")
+        _write(SYSTEM_CONFIG, text.replace("ssh_ports = []", setting))
+        yield f"The service cannot read sshd's settings, so [quarantine] must say {setting}."
 
 
 def _is_open(path: str) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from beeids.config import SERVICE_STATE, Settings
 from beeids.respond.programs import run_program
+from beeids.setup.account import USER
 
 FOLDER = Path("/etc/systemd/system")
 SERVICE = "beeids.service"
@@ -17,11 +18,13 @@ BEEIDS = [sys.executable, "-P", "-m", "beeids"]
 READ_ANYTHING = "CAP_DAC_READ_SEARCH"
 
 _HEADING = "# Written by `beeids install`. Put your own changes in `systemctl edit beeids`.\n"
+_PATIENCE = 200.0  # systemd gives a service 90 s to stop, and as long to start
 _SERVER_UNITS = {"nginx": "nginx.service", "apache": "apache2.service httpd.service"}
 
 
 def systemctl(*arguments: str) -> str:
-    return run_program(["systemctl", *arguments], "`journalctl -u beeids` may say why.").strip()
+    mend = "`journalctl -u beeids` may say why."
+    return run_program(["systemctl", *arguments], mend, patience=_PATIENCE).strip()
 
 
 def service_property(name: str) -> str:
@@ -68,6 +71,9 @@ def _drop_in(settings: Settings, logs_closed: bool) -> str:
     extra = [READ_ANYTHING] * logs_closed
     if settings.quarantine.backend == "ipset":
         extra.append("CAP_NET_RAW")  # iptables asks for a set through a raw socket
+        # iptables-legacy must open its lock, which it would make for root alone.
+        for command in "touch", f"chgrp {USER}", "chmod g+r":
+            lines.append(f"ExecStartPre=-+{command} /run/xtables.lock")
     for capability in extra:
         lines += [f"AmbientCapabilities={capability}", f"CapabilityBoundingSet={capability}"]
     for folder in written_folders(settings):

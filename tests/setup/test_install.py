@@ -124,3 +124,19 @@ def test_systemd_reloads_nginx_for_the_unprivileged_service(host, get):
     wait_for(lambda: get(SCANNER) == 200)
     assert "Not purging" in host.attempt(BEEIDS, "uninstall", "--purge").stderr
     host.do("nginx", "-t")
+
+
+def test_the_service_copes_with_closed_sshd_settings_and_a_legacy_iptables_that_fails(host):
+    host.do("install", "-m600", "/dev/stdin", "/etc/ssh/sshd_config", text="Port 2200\n")
+    host.do("chmod", "644", LOG)  # or the service would be let read every file
+    for name in "iptables", "ip6tables":
+        host.do("update-alternatives", "--set", name, f"/usr/sbin/{name}-legacy")
+    host.do(BEEIDS, "install", "--no-start")
+    host.do("sed", "-i", 's/^backend = "nftables"/backend = "ipset"/', SETTINGS)
+    sooner = "/etc/systemd/system/beeids.service.d/sooner.conf"
+    host.do("install", "-Dm644", "/dev/stdin", sooner, text="[Service]\nRestartSec=2\n")
+    host.do("mount", "--bind", "/bin/false", "/usr/sbin/ipset")
+    assert host.attempt(BEEIDS, "install").returncode
+    host.do("umount", "--lazy", "/usr/sbin/ipset")
+    wait_for(lambda: host.attempt("systemctl", "is-active", "beeids").stdout == "active\n")
+    assert "--dport 2200 " in host.do("iptables-legacy", "-t", "mangle", "-S")
