@@ -27,7 +27,6 @@ GUESSER, GUESSER6 = (BAD[0], "ssh"), (BAD6[0], "ssh")
 
 WEB_SERVERS = ["nginx", "apache"]
 only = partial(pytest.mark.parametrize, "backend")
-IPSET = ["ipset", "iptables", "ip6tables", "iptables-restore", "ip6tables-restore"]
 
 
 @pytest.fixture(params=[backend for backend in BACKENDS if backend != DRY_RUN])
@@ -45,21 +44,24 @@ def host(backend):
 
 
 @pytest.fixture
-def confined(backend, host, tmp_path, monkeypatch):
-    """Make the only firewall programs on the path ones that run in the test's namespace."""
-    for name in IPSET if backend in ("ipset", "command") else ["nft"]:
-        wrapper = tmp_path / name
-        wrapper.write_text(f'#!/bin/sh\nexec {shlex.join([*host.enter, program(name)])} "$@"\n')
-        wrapper.chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
-    return tmp_path / "nft"
+def confined(host, tmp_path, monkeypatch):
+    """Have every program that a back end runs, whatever it is, run in the test's namespace."""
+
+    def wrapped(name):
+        if not (wrapper := tmp_path / name).exists():
+            wrapper.write_text(f'#!/bin/sh\nexec {shlex.join([*host.enter, program(name)])} "$@"\n')
+            wrapper.chmod(0o755)
+        return wrapper
+
+    monkeypatch.setattr("beeids.respond.programs.find_program", wrapped)
+    return wrapped("nft")
 
 
 @pytest.fixture
 def settings(backend, confined, host, outside, tmp_path):
     """Something serves ports 80 and 22. Where that is a web server, a 403 is not reaching it."""
     settings = QuarantineSettings(
-        ssh_ports=[22], command=OWN_COMMAND, deny_file=tmp_path / "deny.conf"
+        backend=backend, ssh_ports=[22], command=OWN_COMMAND, deny_file=tmp_path / "deny.conf"
     )
     if backend == "command":
         BACKENDS["ipset"](settings).reset({})
