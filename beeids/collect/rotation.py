@@ -19,6 +19,8 @@ from beeids.collect.tail import END, Position, Tail
 QUIET_SECONDS = 60.0  # a server may go on writing to a file that was renamed or deleted
 _LOST_SECONDS = 600.0  # a file can be missed while a rotation is under way
 _ROTATION_SUFFIX = re.compile(r"(?:[.-]\d[\d_.-]*)?(?:\.gz|\.bz2|\.xz)?")
+# Caddy's goes before the extension, and later versions add why the file was rolled.
+_CADDY_STAMP = re.compile(r"-\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d\.\d{3}(?:-size|-time)?")
 
 _File = tuple[str, str, os.stat_result]  # its path, its log and its status
 _Version = tuple[int, int, int, int]
@@ -26,16 +28,17 @@ _Version = tuple[int, int, int, int]
 
 def _is_rotation(name: str, of: str) -> bool:
     """Say whether `name` is to `of` as access.log.2.gz or access.log-20260310 is to access.log."""
-    return name != of and name.startswith(of) and bool(_ROTATION_SUFFIX.fullmatch(name, len(of)))
+    bare = _CADDY_STAMP.sub("", name) if "T" in name else name  # looking first is far quicker
+    return name != of and bare.startswith(of) and bool(_ROTATION_SUFFIX.fullmatch(bare, len(of)))
 
 
 def live_logs(pattern: str) -> list[str]:
     """Return what a pattern matches, less the rotated files of other matches."""
     logs: list[str] = []
-    for path in matching(pattern):
-        if not any(_is_rotation(path, log) for log in logs):  # sorted, so the live one came first
+    for path in sorted(matching(pattern), key=len):  # so that the live one comes first
+        if not any(_is_rotation(path, log) for log in logs):
             logs.append(path)
-    return logs
+    return sorted(logs)
 
 
 def rotated_files(log: str, olddir: str) -> list[str]:

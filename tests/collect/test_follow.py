@@ -147,6 +147,27 @@ def test_a_renamed_file_is_read_while_the_server_still_writes_to_it(site):
     assert site.read() == list(range(9))
 
 
+@pytest.mark.parametrize("ending", [".log", ".log.gz", "-size.log.gz"])
+def test_a_file_that_caddy_rolled_meanwhile_is_finished_and_learned_from(site, ending):
+    site.start()
+    site.write()
+    site.read()
+    site.stop()
+    site.write()
+    rolled, text = (
+        site.log.with_name(f"access-2026-03-10T12-00-00.000{ending}"),
+        site.log.read_bytes(),
+    )
+    rolled.write_bytes(gzip.compress(text) if ending.endswith("gz") else text)
+    site.log.unlink()
+    site.reopen()
+    site.write()
+    site.start()
+    assert site.read() == list(range(9))
+    assert set(logs_on_disk(site.pattern)) == {str(rolled), str(site.log)}
+    assert rotation.live_logs(f"{site.log.parent}/access*") == [str(site.log)]
+
+
 def test_a_deleted_file_is_drained(site):
     site.start()
     site.write()
