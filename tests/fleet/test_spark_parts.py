@@ -1,5 +1,6 @@
-"""What makes a cluster give one machine's results, and its messages. None of it starts Spark."""
+"""What makes a cluster give one machine's results, and its messages. No cluster is started."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -15,7 +16,8 @@ from beeids.collect.parser import Parser
 from beeids.collect.timeline import merged
 from beeids.events import Batch, Column
 from simulator.sample import SAMPLE_LOG
-from tests.rig.spark import require_spark, run
+from simulator.server import BEEIDS
+from tests.rig.spark import QUICK_START, require_spark, run
 
 LINES = SAMPLE_LOG.read_bytes()
 SAMPLE = Parser().parse(LINES)
@@ -105,6 +107,15 @@ def test_a_master_that_is_down_is_reported_without_starting_java(tmp_path):
         master = f"spark://127.0.0.1:{unanswered.getsockname()[1]}"
         refusal = run("train", SAMPLE_LOG, "--spark", master, "--model", tmp_path / "model")
     assert refusal.stderr.startswith(f"Error: Cannot reach the Spark master {master}.")
+
+
+@needs_spark
+def test_what_java_refuses_comes_without_its_stack_trace(tmp_path):
+    train = [*BEEIDS, "train", SAMPLE_LOG, "--spark", "nonsense", "--model", tmp_path / "model"]
+    environment = os.environ | {"JAVA_TOOL_OPTIONS": QUICK_START, "SPARK_LOCAL_IP": "127.0.0.1"}
+    refusal = subprocess.run(train, env=environment, capture_output=True, check=False)
+    [message] = (refusal.stdout + refusal.stderr).splitlines()
+    assert message.startswith(b"Error: That is no Spark master.")
 
 
 @needs_spark

@@ -1,7 +1,7 @@
 """One standalone cluster on loopback, which the commands of a test share as it is slow to start."""
 
 import os
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from importlib.util import find_spec
 
 from click.testing import CliRunner
@@ -30,7 +30,7 @@ def shared_cluster(stack: ExitStack, monkeypatch, folder):
     stack.callback(lambda: (os.environ.clear(), os.environ.update(before)))
     os.environ.update(SPARK_CONF_DIR=str(folder), JAVA_TOOL_OPTIONS=QUICK_START)
     spark = stack.enter_context(cluster.connected(MASTER, print))
-    monkeypatch.setattr(cluster, "_session", lambda *_: nullcontext(spark))
+    monkeypatch.setattr(cluster, "_session", lambda *_: spark)
     return spark
 
 

@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from tempfile import TemporaryFile
 from threading import Timer
 from typing import IO
@@ -69,11 +69,12 @@ def connected(master: str, announce: Callable[[str], None]) -> Iterator[SparkSes
     _require_java()
     _require_master(master)
     _set_environment(master)
-    with TemporaryFile() as java_output:
+    # Java has to outlive the handler, as the text of its errors is fetched from it.
+    with TemporaryFile() as java_output, ExitStack() as running:
         try:
-            with _session(master, java_output) as spark:
-                _await_executors(spark, announce)
-                yield spark
+            spark = _session(master, java_output, running)
+            _await_executors(spark, announce)
+            yield spark
         except (PySparkException, Py4JError, ConnectionError) as error:
             if isinstance(error, BrokenPipeError):  # our own output was closed
                 raise
@@ -123,19 +124,16 @@ def _set_environment(master: str) -> None:
         os.environ.setdefault("SPARK_SCALA_VERSION", "2.13")
 
 
-@contextmanager
-def _session(master: str, output: IO[bytes]) -> Iterator[SparkSession]:
+def _session(master: str, output: IO[bytes], running: ExitStack) -> SparkSession:
     settings = SparkConf(loadDefaults=False).setMaster(master).setAll(list(_SETTINGS.items()))
     streams = {"stdout": output, "stderr": subprocess.STDOUT}
     gateway = launch_gateway(settings, streams)  # type: ignore[no-untyped-call]
-    try:
-        on_interrupt = signal.getsignal(signal.SIGINT)
-        with SparkSession(SparkContext(conf=settings, gateway=gateway)) as spark:
-            signal.signal(signal.SIGINT, on_interrupt)  # pyspark's own ends in a traceback
-            yield spark
-    finally:
-        gateway.shutdown()
-        gateway.proc.communicate()  # Java ends when its input does
+    running.callback(gateway.proc.communicate)  # Java ends when its input does
+    running.callback(gateway.shutdown)
+    on_interrupt = signal.getsignal(signal.SIGINT)
+    context = running.enter_context(SparkContext(conf=settings, gateway=gateway))
+    signal.signal(signal.SIGINT, on_interrupt)  # pyspark's own ends in a traceback
+    return SparkSession(context)
 
 
 def _await_executors(spark: SparkSession, announce: Callable[[str], None]) -> None:
