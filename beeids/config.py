@@ -32,6 +32,7 @@ DEFAULT_LOGS = ["/var/log/nginx/*access.log", "/var/log/apache2/*access.log"]
 
 _DURATION_PART = re.compile(r"(\d+(?:\.\d+)?) *([wdhms]) *")
 _LONGEST_DURATION = 365 * UNITS["d"]
+HOST_NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}"  # one token of a NATS subject
 _SYSLOG_PORTS = {"udp": 514, "tcp": 514, "tls": 6514}
 
 
@@ -79,6 +80,29 @@ def _syslog_target(value: object, info: ValidationInfo) -> Path | Collector:
         raise ValueError(f"{value!r} is not a socket path, nor udp://, tcp:// or tls:// host:port")
     host = url.hostname.encode("idna").decode()
     return Collector(url.scheme, host, url.port or _SYSLOG_PORTS[url.scheme])
+
+
+def _fleet_server(value: str) -> str:
+    """No message repeats the value, in which somebody may have put a password."""
+    if "@" in value:
+        raise ValueError("must hold no user or password: use fleet.name and fleet.password_file")
+    if not re.fullmatch(r"(nats|tls)://([\w.-]+|\[[\da-fA-F:.]+\])(:\d{1,5})?/?", value):
+        raise ValueError('should be like "tls://nats.example.org:4222"')
+    url = urlsplit(value)
+    return f"{url.scheme}://{url.netloc}" + ":4222" * (url.port is None)
+
+
+def _host_name(value: str) -> str:
+    if not re.fullmatch(HOST_NAME, value):
+        raise ValueError("should be up to 63 letters, digits, hyphens and underscores, with no dot")
+    return value
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def _default_state_dir() -> Path:
@@ -149,6 +173,27 @@ class HostSettings(_Section):
     folders: list[_Path] = []
 
 
+class FleetSettings(_Section):
+    server: Annotated[str, AfterValidator(_fleet_server)]
+    name: Annotated[str, AfterValidator(_host_name)]
+    password_file: _Path | None = None
+    ca_file: _Path | None = None
+    quorum: int = Field(default=3, strict=True, ge=2)
+
+    @property
+    def tls(self) -> bool:
+        return self.server.startswith("tls:")
+
+    @model_validator(mode="after")
+    def _secured(self) -> Self:
+        local = _is_loopback(urlsplit(self.server).hostname or "")
+        if not (local or (self.tls and self.password_file)):
+            raise ValueError("a server on another machine needs tls:// and a password_file")
+        if self.ca_file and not self.tls:
+            raise ValueError("ca_file needs a server that starts with tls://")
+        return self
+
+
 class Settings(_Section):
     state_dir: _Path = Field(default_factory=_default_state_dir)
     model_file: _Path | None = Field(default=None, alias="model")
@@ -166,6 +211,7 @@ class Settings(_Section):
     alerts: AlertSettings = AlertSettings()
     metrics: MetricsSettings = MetricsSettings()
     host: HostSettings = HostSettings()
+    fleet: FleetSettings | None = None
 
     @property
     def model(self) -> Path:

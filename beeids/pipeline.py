@@ -1,15 +1,16 @@
 """Events in, decisions out. It does no I/O, reads no clock, and runs on the events' own time."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from math import inf
 from typing import get_args
 
-from beeids.addresses import Network, span_of
+from beeids.addresses import Network, NetworkSet, span_of
 from beeids.alarm.cases import Judgement
 from beeids.alarm.hive import Hive
 from beeids.alarm.policy import Policy
 from beeids.events import Batch, Decision, Notice, Service
-from beeids.features.callers import caller_of
+from beeids.events.neighbours import News, Release, Report
+from beeids.features.callers import caller_at, source_in
 from beeids.features.crowds import Flood
 from beeids.features.host import Chain
 from beeids.features.marked import Marked
@@ -27,6 +28,8 @@ class Pipeline:
         clerk: Callable[[Judgement], None] | None = None,
     ) -> None:
         memory = memory or Memory()
+        self._policy = policy
+        self._profiled = not model.provisional
         self._hive = Hive(model, policy, memory, clerk)
         self._observer = Observer(model.profile, memory, self._hive.is_settled)
 
@@ -77,18 +80,51 @@ class Pipeline:
     def pardon(self, network: Network) -> None:
         """Forget the evidence against a source, and its past bans."""
         for service in get_args(Service):
-            caller = caller_of(span_of(network)[0], service)
+            caller = caller_at(network, service)
             self._hive.pardon(caller)
             self._observer.forget(caller)
 
     def impose(self, ban: Decision) -> None:
         """Take note of a ban made by hand, so that no shorter one replaces it."""
-        caller = caller_of(span_of(ban.source)[0], ban.service)
-        self._hive.impose(caller, ban.time, ban.until or ban.time)
+        caller = caller_at(ban.source, ban.service)
+        if ban.basis == "own":
+            self._hive.impose(caller, ban.time, ban.until or ban.time)
+        else:
+            self._hive.neighbours.borrow(caller, ban)
 
     def withdraw(self, network: Network, service: Service = "web") -> None:
         """Take back a ban that was not applied, so that the next wrong act is judged."""
-        self._hive.withdraw(caller_of(span_of(network)[0], service))
+        self._hive.withdraw(caller_at(network, service))
+
+    def hear(self, news: Iterable[News], now: float) -> list[Decision | Release]:
+        """Take what neighbours have said. Call it with nothing too, as their bans run out."""
+        return list(self._hive.neighbours.hear(news, now))
+
+    @property
+    def heard(self) -> Mapping[str, Mapping[int, Report]]:
+        """The reports that stand, by neighbour and caller."""
+        return self._hive.neighbours.heard.by_host
+
+    def vouch_for(self, ban: Decision) -> None:
+        """Report a ban that has been applied, unless it is borrowed or only about load."""
+        if self._policy.quorum and ban.basis == "own" and ban.kind != "flood":
+            report = Report("ban", ban.kind, 1.0, ban.time, ban.until or ban.time)
+            self._hive.neighbours.said.say(caller_at(ban.source, ban.service), report)
+
+    def testimony(self, blocking: bool) -> Mapping[int, Report]:
+        """What this host tells its neighbours: nothing, unless it trusts its own judgement."""
+        said = self._hive.neighbours.said
+        if not (blocking and self._profiled and self._observer.fit.holds):
+            said.retract_all()
+        return said.reports
+
+    def retract(self, targets: NetworkSet) -> None:
+        """Take back what this host has reported of these addresses."""
+        self._hive.neighbours.said.retract_all(lambda c, _: targets.holds_source(source_in(c)))
+
+    def overrule(self, network: Network, now: float) -> None:
+        """The source is known to be innocent, whatever neighbours have said or will repeat."""
+        self._hive.neighbours.overrule(span_of(network)[0], now)
 
     def _judge(self, findings: Iterable[Finding]) -> list[Decision | Notice]:
         outcomes: list[Decision | Notice] = []

@@ -11,13 +11,17 @@ from beeids.alarm.breaker import Breaker
 from beeids.alarm.cases import Judgement
 from beeids.alarm.chains import honest_chain
 from beeids.alarm.mistakes import discount
+from beeids.alarm.neighbours import Neighbours
 from beeids.alarm.policy import Policy
-from beeids.alarm.trails import ALARM_LEVEL, ALPHA, TAU, Trail, pheromone
+from beeids.alarm.trails import ALARM_LEVEL, ALPHA, MARK, TAU, Trail, pheromone
 from beeids.events import Decision, Notice, printable
-from beeids.features.callers import service_of, source_in
+from beeids.events.neighbours import RECRUITS_FOR, Report
+from beeids.features.callers import caller_at, caller_of, service_of, source_in
 from beeids.features.crowds import Flood
 from beeids.features.host import CHAIN_PHRASE, Chain
+from beeids.features.marks import Mark
 from beeids.features.observer import Sighting, SshLogin
+from beeids.features.records import Records
 from beeids.features.vector import Vector, holds_a_wrong_act, measure
 from beeids.learn.kinds import Namer
 from beeids.memory import Memory
@@ -26,9 +30,9 @@ from beeids.swarm.detectors import Jury, explain
 
 CAPACITY = 120_000
 
-RECRUITED_ALPHA = 3.0  # in place of ALPHA, for a source whose subnet has raised an alarm
-MARK = 0.55  # the most that a guard or a vote short of the quorum lays: an alarm, and no more
+RECRUITED_ALPHA = 3.0  # in place of ALPHA, for a source whose subnet or a neighbour raised an alarm
 RECRUITED_QUORUM = 0.65  # of the usual one
+THIN_VOTE = 0.25  # what a probe counts for in a fleet, even if no swarm votes for it
 LOGIN_PROTECTS_FOR = 86400.0
 LOGIN_EXCUSES_FOR = 30 * 86400.0  # its failures, as from a job whose key has been replaced
 FORGIVEN_AFTER = 30 * 86400.0  # a ban that ended this long ago does not lengthen the next
@@ -57,8 +61,12 @@ class Hive:
         self._trails = memory.table("trails", Trail, CAPACITY)
         self._logins = memory.table("logins", float, CAPACITY)
         self._recruits = memory.table("recruits", tuple[int, float], CAPACITY)
+        self._records = Records(memory)
+        self.neighbours = Neighbours(policy, memory, self._against_hearsay, self.is_settled)
 
     def is_settled(self, caller: int, time: float) -> bool:
+        if self._policy.quorum and (ban := self.neighbours.ban_on(caller, time)) and ban.by_quorum:
+            return True
         trail = self._trails.get(caller)
         return trail is not None and time < trail.until
 
@@ -69,6 +77,11 @@ class Hive:
                 self._note(sighting, "`beeids unban --mistake` made such requests normal")
                 return
             sighting = rest
+        yield from self._judge_alone(sighting)
+        if self._policy.quorum and not self.is_settled(sighting.caller, sighting.time):
+            yield from self._judge_with_neighbours(sighting)
+
+    def _judge_alone(self, sighting: Sighting) -> Iterator[Decision | Notice]:
         caller, time = sighting.caller, sighting.time
         overwhelming = safety.is_overwhelming(sighting)
         vote = self._vote(sighting)
@@ -101,6 +114,29 @@ class Hive:
         if not marked and trail.pheromone >= ALARM_LEVEL:
             yield self._alarm(sighting)
 
+    def _judge_with_neighbours(self, sighting: Sighting) -> Iterator[Decision]:
+        """Report an act that fell short, and lay its vote on their scent. No trail is changed."""
+        caller, time, vote = sighting.caller, sighting.time, self._vote(sighting)
+        if not (self._profiled and safety.concerns_neighbours(sighting, vote)):
+            return
+        if self._protection(caller, time) or self._doubt(sighting.vector):
+            return
+        vote, alarm = max(vote, THIN_VOTE), self._alarm(sighting)
+        if not sighting.scene.shows(Mark.CRAWLER):  # only a ban has the claim checked
+            strength = round(min(pheromone(0, 1, vote, ALPHA), MARK), 2)
+            report = Report("alarm", alarm.kind, strength, time, time + RECRUITS_FOR)
+            self.neighbours.said.say(caller, report)
+        scent = self.neighbours.scent(caller, time)
+        stung = pheromone(scent, 1, vote, RECRUITED_ALPHA) >= self._policy.caution.sting_level
+        if scent and stung and not self.neighbours.ban_on(caller, time):
+            why = f"neighbours had reported it ({self.neighbours.witnesses(caller, time)})"
+            if self._clerk:
+                self._clerk(Judgement(sighting, True, why))
+            ban = alarm.as_ban(time + self._policy.first_ban)
+            ban = replace(ban, reason=f"{ban.reason}; {why}", basis="recruited")
+            self.neighbours.borrow(caller, ban)
+            yield ban
+
     def judge_flood(self, flood: Flood) -> Iterator[Decision]:
         if not self.is_settled(flood.source, flood.time):
             alarm = Decision(
@@ -125,23 +161,31 @@ class Hive:
 
     def welcome(self, login: SshLogin) -> None:
         self._logins.put(login.source, login.time)
+        for caller in login.source, caller_of(login.source, "ssh"):
+            self.neighbours.said.retract(caller)
+            self.neighbours.reconsider(caller)
 
     def withdraw(self, caller: int) -> None:
+        self.neighbours.give_back(caller)
         if (trail := self._trails.get(caller)) and trail.until > self.present:
             shorter = trail.ban_length / self._policy.ban_growth
             self._trails.put(caller, Trail(trail.time, MARK, shorter, trail.time))
 
     def impose(self, caller: int, time: float, until: float) -> None:
         self._trail(caller, time).until = until
+        self.neighbours.give_back(caller)
 
     def shift(self, moved: Callable[[float], float]) -> None:
         self._trails.revise(lambda trail: trail.at(moved(trail.time)))
         self._logins.revise(moved)
         self._recruits.revise(lambda recruit: (recruit[0], moved(recruit[1])))
         self.breaker.shift(moved)
+        self.neighbours.shift(moved)
 
     def pardon(self, caller: int) -> None:
         self._trails.drop(caller)
+        self.neighbours.give_back(caller)
+        self.neighbours.said.retract(caller)
 
     def _note(self, sighting: Sighting, why: str = "") -> None:
         if self._clerk:
@@ -181,12 +225,19 @@ class Hive:
         login = self._logins.get(source)
         return "it has logged in over SSH" * (login is not None and time - login < lasts)
 
+    def _against_hearsay(self, caller: int, time: float) -> str:
+        """What this host knows of a caller outweighs any number of neighbours."""
+        record = self._records.of(caller) if service_of(caller) == "web" else 0
+        known = safety.shared_record(record) or safety.honest_load(record)
+        return self._protection(caller, time) or known
+
     def _sting(
         self, alarm: Decision, trail: Trail, waiver: str, marked: bool
     ) -> Iterator[Decision]:
         time = alarm.time
         trail.pheromone = 0.0
         if waiver:
+            self.neighbours.said.retract(caller_at(alarm.source, alarm.service))
             trail.until = time + self._policy.first_ban
             yield replace(alarm, reason=f"{alarm.reason}; not banned: {waiver}")
             return

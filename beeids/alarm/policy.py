@@ -43,6 +43,7 @@ class Policy:
     caution: Caution = CAUTIONS["normal"]
     excused: Mapping[int, Excuse] = field(default_factory=dict)  # by request
     lessons: Sequence[tuple[str, Mapping[str, int]]] = ()  # kinds of attack, and their counts
+    quorum: int = 0  # neighbours whose bans make one here; 0 for a host in no fleet
 
     def ban_length(self, previous: float) -> float:
         """Given the length of the source's previous ban, or 0."""
@@ -53,5 +54,10 @@ def policy_from(settings: Settings, also_protected: Iterable[Network] = ()) -> P
     protected = [*ALWAYS_PROTECTED, *settings.allow, *settings.trusted_proxies, *also_protected]
     bans = settings.bans
     return Policy(
-        NetworkSet(protected), bans.first, bans.growth, bans.longest, CAUTIONS[settings.caution]
+        NetworkSet(protected),
+        bans.first,
+        bans.growth,
+        bans.longest,
+        CAUTIONS[settings.caution],
+        quorum=settings.fleet.quorum if settings.fleet else 0,
     )

@@ -71,9 +71,22 @@ def _within_patience(sighting: Sighting) -> bool:
 
 def sharing(sighting: Sighting) -> str:
     """Say why not to ban an address that many browsers use. Forged agents excuse no exploits."""
-    shared = sighting.scene.count(records.AGENTS) >= AGENTS_OF_A_SHARED_ADDRESS
     exploiting = sighting.suspect.count("exploits") >= OVERWHELMING_PROBES
-    return "many visitors share the address" if shared and not exploiting else ""
+    return "" if exploiting else shared_record(sighting.scene.record)
+
+
+def shared_record(record: int) -> str:
+    shared = (record & records.AGENTS).bit_count() >= AGENTS_OF_A_SHARED_ADDRESS
+    return "many visitors share the address" if shared else ""
+
+
+def concerns_neighbours(sighting: Sighting, vote: float) -> bool:
+    """Whether an act may be reported to them, or joined to their word, which may be a lie."""
+    count = sighting.suspect.count
+    probing = any(map(count, ("blatant", "private_files", "scripts", "privileged_pages")))
+    if not (vote or probing) or sighting.scene.shows(Mark.MISFIT):
+        return False
+    return not (sparing(sighting) or sharing(sighting) or doubt(sighting))
 
 
 def honest_load(record: int) -> str:

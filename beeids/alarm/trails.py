@@ -7,6 +7,7 @@ from beeids.swarm.colony import stingers_after
 ALPHA = 2.0  # how much pheromone a unanimous vote lays in its one second
 TAU = 6 * 3600.0  # seconds in which pheromone falls to 1/e
 ALARM_LEVEL = 0.5
+MARK = 0.55  # the most that a guard, a vote short of the quorum or a neighbour lays: an alarm
 
 
 @dataclass(slots=True)

@@ -28,6 +28,7 @@ COMMANDS = [
     "model",
     "files",
     "host",
+    "fleet",
     "table",
     "feedback",
     "report",

@@ -31,7 +31,7 @@ def command(address: str, config: Path | None, as_json: bool) -> None:
     Shows the detectors that fired, what ADDRESS did beside what is normal here, and its requests.
     """
     for found in ask(settings_for(config), Request("explain", address, networks_of(address))):
-        for part in "bans", "cases", "history":
+        for part in found.keys() & {"bans", "cases", "history", "neighbours"}:
             found[part] = list(map(spell_times, found[part]))
         for case in found["cases"]:
             del case["excuses"]
@@ -53,7 +53,7 @@ def _summary(found: dict[str, Any]) -> str:
     if past := [decision for decision in found["history"] if decision["event"] == "ban"]:
         how = _OUTCOMES[past[-1]["outcome"]] or f" ended at {past[-1]['until']}"
         return f"{source} is not banned now. Its ban of {past[-1]['time']}{how}."
-    if found["cases"] or found["history"]:
+    if found["cases"] or found["history"] or found.get("neighbours"):
         return f"{source} is not banned."
     return f"{source} is not banned: the daemon has no record of it doing anything wrong."
 
@@ -66,11 +66,21 @@ def _lines(found: dict[str, Any]) -> Iterator[str]:
         if ban["requests"] and not any(case["banned"] for case in found["cases"]):
             yield f"\nWhat led to the ban on {ban['service']}"
             yield from (f"  {step}" for step in ban["requests"])
+    if found.get("neighbours"):
+        yield "\nNeighbours' reports" + ", unheeded since it was cleared here" * found["overruled"]
+        yield from map(_report, found["neighbours"])
     if found["history"]:
         yield "\nLatest decisions"
     for past in found["history"]:
         what = f"{past['service']} {past['event']}{_OUTCOMES[past['outcome']]}"
         yield f"  {past['time']}  {what}: {past['reason']}"
+
+
+def _report(report: dict[str, Any]) -> str:
+    what = " ".join(filter(None, [report["service"], report["kind"], report["event"]]))
+    banned = report["event"] == "ban"
+    extent = f"until {report['until']}" if banned else f"of strength {report['strength']:.2f}"
+    return f"  {report['time']}  {report['host']}: {what} {extent}"
 
 
 def _case(case: dict[str, Any]) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """`beeids status`: what the daemon is doing."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ NOT_RUNNING = 3  # as from `systemctl status`
 @config_option
 @json_option
 def command(config: Path | None, as_json: bool) -> None:
-    """Show what is watched, the rate and lag of reading, alarms, bans and the model's age.
+    """Show what is watched, the rate and lag of reading, alarms, bans, model and neighbours.
 
     Exits with 3 if the daemon is not running.
     """
@@ -41,7 +42,7 @@ def _rows(status: dict[str, Any]) -> dict[str, str]:
     # A daemon that has run since before an upgrade tells of neither.
     evictions, faults = status.get("evictions", 0), status.get("faults", {})
     logs = map(printable, status["logs"])
-    return {
+    rows = {
         "Daemon": f"running for {format_duration(status['uptime_seconds'])}",
         "Watching": f"\n{'':<10}".join(logs) or "nothing yet",
         "Lines": f"{status['lines']:,} read, {status['lines_per_second']:,.1f} a second",
@@ -52,3 +53,20 @@ def _rows(status: dict[str, Any]) -> dict[str, str]:
         "Blocking": status["backend"],
         "Model": status["model"] + ("" if age is None else f", {format_duration(max(0, age))} old"),
     } | {part.capitalize(): printable(fault) for part, fault in faults.items()}
+    if fleet := status.get("fleet"):
+        rows["Fleet"] = f"\n{'':<10}".join(_fleet(fleet, rows.get("Fleet", "connecting")))
+    return rows
+
+
+def _fleet(fleet: dict[str, Any], trouble: str) -> Iterator[str]:
+    yield f"{fleet['name']} at {fleet['server']}: {'connected' if fleet['connected'] else trouble}"
+    yield f"quorum {fleet['quorum']}; {fleet['reports']:,} reports of its own"
+    yield "messages: " + ", ".join(f"{count:,} {what}" for what, count in fleet["messages"].items())
+    for neighbour in fleet["neighbours"]:
+        silence = neighbour["silent_seconds"]
+        heard = "not heard yet" if silence is None else f"heard {format_duration(silence)} ago"
+        reports = f"{neighbour['bans']:,} bans, {neighbour['alarms']:,} alarms"
+        state = "muted for flooding" if neighbour["muted"] else reports
+        yield f"{neighbour['name']}: {state}, {heard}"
+    if not fleet["neighbours"]:
+        yield "no neighbours yet"

@@ -95,8 +95,14 @@ class Desk:
                 "cases": self._state.cases(source),
                 "history": self._state.decisions_about(source, SHOWN_DECISIONS),
             }
+            | (self._hearsay(source) if self._settings.fleet else {})
             for source in _sources_in(request)
         ]
+
+    def _hearsay(self, source: Network) -> dict[str, Any]:
+        from beeids.alarm.neighbours import hearsay_about  # imports numpy
+
+        return hearsay_about(source, self._state.evidence_of, time.time())
 
     def model(self, request: Request) -> dict[str, Any]:
         mistakes = _mistakes(self._state)

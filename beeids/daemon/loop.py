@@ -13,6 +13,7 @@ from beeids.daemon.desk import policy_in_force
 from beeids.daemon.lifting import lift
 from beeids.daemon.meter import Meter, Status
 from beeids.daemon.models import Models
+from beeids.daemon.neighbourhood import Neighbourhood
 from beeids.daemon.quarantine import Quarantine
 from beeids.daemon.records import Records
 from beeids.daemon.storage import Storage
@@ -53,17 +54,20 @@ class Daemon:
         self._dry_run = dry_run
         self._state = state
         self._alerts = alerts
+        self._fleet = Neighbourhood(settings.fleet, alerts, wake)
         self._records = Records(settings.metrics, state)
         self._own = own_networks()
         self._models = Models(settings, alerts, wake)
         self._clock = Clock(state.document("clock"))
         if jump := self._clock.jump():  # first, or bans that are over could be restored
             state.shift_bans(jump, time.time())
+        unbanned = state.unbanned()  # by hand, while no daemon ran
         self._quarantine = Quarantine(settings, dry_run, state, alerts)
         self._watch = Watch(settings, policy_in_force(settings, self._own, state), state, wake)
         self._vetting = Vetting(state.document("vetting"), wake)
         if jump:
             self._follow_clock(jump)
+        self._overrule(unbanned)
         if blocks(self._quarantine.backend):
             self._quarantine.take_over(settings, state.backends(time.time()))
         self._storage = Storage(state, alerts)
@@ -115,6 +119,7 @@ class Daemon:
             faults=self._faults(),
             model="training" if not model else "provisional" if model.provisional else "ready",
             model_age_seconds=round(now - self._models.learned_at, 1) if model else None,
+            fleet=self._fleet.status(self._watch.pipeline),
         )
 
     def mind_clock(self) -> None:
@@ -132,6 +137,7 @@ class Daemon:
             self.renew_policy()
         self._models.tend(self._watch.misfit)
         self._watch.use(self._models.current, self._watch.policy)
+        hearsay = self._fleet.listen(self._watch.pipeline, self._quarantine)
         batches, outcomes = self._watch.read()
         for batch in batches:
             self._models.count(int((batch.login == Login.NONE).sum()))
@@ -139,7 +145,7 @@ class Daemon:
             self._vetting.note(batch)
             self._records.read(batch)
             outcomes += self._leaks.feed(batch, time.time())
-        self._act_on(outcomes)
+        self._act_on([*hearsay, *outcomes])
         for chore in self._chores:
             if time.monotonic() >= chore.due:
                 chore.do()
@@ -167,6 +173,7 @@ class Daemon:
         if settings.metrics != old.metrics:
             raise BeeidsError("Changing [metrics] needs a restart.")
         destinations = Destinations(settings.alerts)
+        link = self._fleet.link_for(settings.fleet)
         self._watch.follow(settings)
         try:
             quarantine = Quarantine(settings, self._dry_run, self._state, self._alerts)
@@ -178,6 +185,7 @@ class Daemon:
         self._quarantine = quarantine
         self._settings = settings
         self._alerts.redirect(destinations)
+        self._fleet.use(settings.fleet, link)
         self._models.configure(settings)
         self._names.hurry()
         self.renew_policy()
@@ -187,6 +195,7 @@ class Daemon:
     def close(self) -> None:
         """Bans stay in the kernel, and end there by themselves."""
         self._models.stop_training()
+        self._fleet.close()
         self._watch.close()
         self._records.close()
 
@@ -198,6 +207,7 @@ class Daemon:
 
     def _faults(self) -> dict[str, str]:
         troubles = {"state": self._state.trouble, "firewall": self._quarantine.trouble}
+        troubles["fleet"] = self._fleet.trouble
         return {part: trouble for part, trouble in troubles.items() if trouble}
 
     def _follow_clock(self, jump: float) -> None:
@@ -209,6 +219,7 @@ class Daemon:
     def _sample_host(self) -> None:
         notices = self._watch.sample_host()
         self._records.sampled(self._watch.host.load, self._watch.memory.evictions, self._faults())
+        self._records.sampled_fleet(lambda: self._fleet.status(self._watch.pipeline))
         self._state.save_document("clock", self._clock.checked_at)
         self._act_on(notices)
 
@@ -224,8 +235,12 @@ class Daemon:
         for source, service in wanted - {(ban.source, ban.service) for ban in made}:
             self._watch.pipeline.withdraw(source, service)
         for ban in made:
-            if (ban.source, ban.service) not in wanted:  # it has waited for the firewall
+            # It has waited for the firewall, or may have lost its quorum while it was held.
+            if (ban.source, ban.service) not in wanted or ban.basis == "quorum":
                 self._watch.pipeline.impose(ban)
+            self._watch.pipeline.vouch_for(ban)
+        self._overrule([ban.source for ban in verdicts.spared])
+        self._fleet.speak(self._watch.pipeline, blocks(backend))
         self._commit()
         self._storage.tend(self._watch.memory.rows)
         self._records.decided(alarms + made)
@@ -261,13 +276,23 @@ class Daemon:
     def unban(self, targets: NetworkSet, reason: str) -> list[Network]:
         self._quarantine.forget(targets)
         lifted = lift(self._state, self._settings.quarantine, targets)
-        for held in self._vetting.forget(targets):
-            self._watch.pipeline.pardon(held.source)
+        held = self._vetting.forget(targets)
+        for ban_in_waiting in held:
+            self._watch.pipeline.pardon(ban_in_waiting.source)
+        self._watch.pipeline.retract(targets)
+        self._overrule([*(ban.source for ban in lifted), *(ban.source for ban in held)])
         self._settle_pardons()
         for ban in lifted:
             self._leaks.lifted(ban.source)
             self._alerts.unban(ban.source, ban.service, reason)
         return [ban.source for ban in lifted]
+
+    def _overrule(self, innocents: list[Network]) -> None:
+        """Take back what was reported of them, and believe no neighbour about them."""
+        if innocents:
+            self._watch.pipeline.retract(NetworkSet(innocents))
+        for source in innocents:
+            self._watch.pipeline.overrule(source, time.time())
 
     def _settle_pardons(self) -> None:
         for source in self._state.take_pardons():

@@ -8,6 +8,26 @@ WINDOW = 60  # seconds over which the rate is taken
 
 
 @dataclass(frozen=True)
+class Neighbour:
+    name: str
+    alarms: int  # of its reports that stand here
+    bans: int
+    silent_seconds: float | None  # None if it has not been heard since the start
+    muted: bool
+
+
+@dataclass(frozen=True)
+class FleetStatus:
+    name: str
+    server: str
+    connected: bool
+    quorum: int
+    reports: int  # that this host stands by
+    messages: dict[str, int]  # by what became of them
+    neighbours: list[Neighbour]
+
+
+@dataclass(frozen=True)
 class Status:
     """Counts run from the daemon's start."""
 
@@ -21,9 +41,10 @@ class Status:
     bans: int
     bans_in_force: int
     evictions: int  # entries dropped from full tables of evidence
-    faults: dict[str, str]  # what is wrong now, with "state" or "firewall"
+    faults: dict[str, str]  # what is wrong now, with "state", "firewall" or "fleet"
     model: str  # "ready", "provisional" or "training"
     model_age_seconds: float | None
+    fleet: FleetStatus | None
 
 
 class Meter:

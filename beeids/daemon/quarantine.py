@@ -8,6 +8,7 @@ from beeids.addresses import NetworkSet, format_network
 from beeids.config import Settings
 from beeids.errors import BeeidsError
 from beeids.events import Decision, Service
+from beeids.events.neighbours import Release
 from beeids.respond.alerts import Alerts
 from beeids.respond.firewall import BACKENDS, DRY_RUN, blocks
 from beeids.respond.ports import Target
@@ -65,6 +66,19 @@ class Quarantine:
             if len(self.waiting) > MOST_WAITING:
                 del self.waiting[next(iter(self.waiting))]
         return []
+
+    def release(self, releases: Sequence[Release], now: float) -> list[Release]:
+        """End bans early, and return those that were in force. A failed firewall catches up."""
+        for source, service, _ in releases:
+            self.waiting.pop((source, service), None)
+        ended = [r for r in releases if self._state.release(r.source, r.service, now)]
+        if ended and not self.trouble:
+            began = time.monotonic()
+            try:
+                self._firewall.unblock([(source, service) for source, service, _ in ended])
+            except BeeidsError as error:
+                self._fail(f"Bans may not end on time: {error}", began)
+        return ended
 
     def forget(self, targets: NetworkSet) -> None:
         """Drop the waiting bans that touch `targets`."""

@@ -2,9 +2,10 @@
 
 import time
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 from beeids.config import MetricsSettings
+from beeids.daemon.meter import FleetStatus
 from beeids.events import Batch, Decision
 from beeids.report.traffic import tally
 from beeids.respond.prometheus import Endpoint, Metric
@@ -37,6 +38,7 @@ class Records:
         self._sampled_at = 0.0
         self._evictions = 0
         self._faults: Collection[str] = ()
+        self._fleet: FleetStatus | None = None
         self._endpoint = Endpoint(settings, self._metrics) if settings.port else None
 
     def read(self, batch: Batch) -> None:
@@ -55,6 +57,10 @@ class Records:
             self._in_force = Counter(self._state.count_bans(now))
         self._host, self._sampled_at = host, now
         self._evictions, self._faults = evictions, faults
+
+    def sampled_fleet(self, status: Callable[[], FleetStatus | None]) -> None:
+        if self._endpoint:
+            self._fleet = status()
 
     def close(self) -> None:
         if self._endpoint:
@@ -81,3 +87,8 @@ class Records:
         )
         for key, value in self._host.items():
             yield Metric(*_HOST[key], {"": value})
+        if fleet := self._fleet:
+            yield Metric("fleet_connected", "1 while linked to the fleet.", {"": +fleet.connected})
+            yield Metric("fleet_neighbours", "Neighbours known.", {"": len(fleet.neighbours)})
+            messages = {f'{{outcome="{name}"}}': count for name, count in fleet.messages.items()}
+            yield Metric("fleet_messages_total", "Messages, by what became of them.", messages)

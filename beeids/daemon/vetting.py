@@ -9,7 +9,7 @@ from typing import Any
 
 from beeids.addresses import NetworkSet, is_ipv4, source_of, span_of
 from beeids.events import Batch, Decision
-from beeids.respond.crawlers import Engine, Resolver, claimed_engine
+from beeids.respond.crawlers import ANY_ENGINE, Engine, Resolver, claimed_engine
 
 HOLD_SECONDS = 2.0
 CACHE_SECONDS = 3600.0
@@ -43,7 +43,7 @@ class Vetting:
         for fields, address, held in saved or ():
             rebuilt = {"source": ip_network(fields["source"]), "requests": (*fields["requests"],)}
             ban = Decision(**fields | rebuilt)
-            if engine := claimed_engine(ban.agent):
+            if engine := _engine_for(ban):
                 self._open(ban, engine, address, held)
 
     def state(self) -> list[Any]:
@@ -86,7 +86,7 @@ class Vetting:
         """Take new bans, and return what is now settled about them and about earlier ones."""
         verdicts, now = Verdicts(), time.monotonic()
         for ban in bans:
-            if not (engine := claimed_engine(ban.agent)):
+            if not (engine := _engine_for(ban)):
                 verdicts.bans.append(ban)
                 continue
             source = span_of(ban.source)[0]
@@ -119,6 +119,10 @@ class Vetting:
             verdicts.bans.append(case.ban)
             case.held_until = None
         return answered
+
+
+def _engine_for(ban: Decision) -> Engine | None:
+    return ANY_ENGINE if ban.basis == "quorum" else claimed_engine(ban.agent)
 
 
 def _keep(table: dict[Any, Any], key: object, value: object) -> None:

@@ -171,6 +171,8 @@ class Decision:
     agent: str = ""  # as the last of them gave it
     service: Service = "web"  # whose ports a ban covers
     kind: str = ""  # of the attack, such as "probe"
+    # Whether a ban rests on this host's evidence alone, on neighbours' as well, or on theirs alone.
+    basis: Literal["own", "recruited", "quorum"] = "own"
 
     def as_ban(self, until: float) -> Decision:
         told = self.reason, until, self.requests, self.agent

@@ -1,5 +1,6 @@
 """A caller is a source on one service. Evidence and bans are kept by caller, as one integer."""
 
+from beeids.addresses import Network, span_of
 from beeids.events import Service
 
 _SSH = 1 << 128
@@ -7,6 +8,10 @@ _SSH = 1 << 128
 
 def caller_of(source: int, service: Service) -> int:
     return source | _SSH if service == "ssh" else source
+
+
+def caller_at(network: Network, service: Service) -> int:
+    return caller_of(span_of(network)[0], service)
 
 
 def source_in(caller: int) -> int:

@@ -31,6 +31,8 @@ ENGINES = [
     _engine("Yandex", "yandex", "yandex.ru", "yandex.net", "yandex.com"),
     _engine("Baidu", "baiduspider", "baidu.com", "baidu.jp"),
 ]
+# For a ban on neighbours' word, which comes with no agent.
+ANY_ENGINE = Engine("a search engine", re.compile(""), sum((e.domains for e in ENGINES), ()))
 
 
 def claimed_engine(agent: str) -> Engine | None:

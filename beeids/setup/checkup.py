@@ -10,9 +10,9 @@ from typing import NamedTuple
 from beeids.collect.files import absent, matching
 from beeids.collect.follow import Log, logs_in
 from beeids.collect.parser import Parser
-from beeids.config import DEFAULT_LOGS, Collector, Settings
+from beeids.config import DEFAULT_LOGS, Collector, FleetSettings, Settings
 from beeids.daemon.sources import AUTH_LOGS, NO_SSH_LOG
-from beeids.errors import BeeidsError
+from beeids.errors import BeeidsError, needing
 from beeids.respond.firewall import BACKENDS, blocks
 from beeids.respond.ports import SSHD_CONFIG
 from beeids.respond.programs import run_program
@@ -46,6 +46,8 @@ def examine(settings: Settings) -> Iterator[Finding]:
     yield _model(settings.model)
     yield from _firewall(settings)
     yield _syslog(settings)
+    if settings.fleet:
+        yield from _fleet(settings.fleet)
 
 
 def _service() -> Finding:
@@ -107,6 +109,11 @@ def _permissions(settings: Settings, groups: list[str], capabilities: str) -> It
         wanted = settings.watch_ssh and SSHD_CONFIG.exists()
         if wanted and not any(account.succeeds_as_service(read, groups) for read in ssh_logs):
             faults.append(NO_SSH_LOG)
+    if settings.fleet:
+        for path in filter(None, [settings.fleet.password_file, settings.fleet.ca_file]):
+            if not account.succeeds_as_service(["test", "-r", str(path)], groups):
+                mend = f"Run `chgrp beeids {path}; chmod g+r {path}`."
+                faults.append(f"The service cannot read {path}. {mend}")
     for folder in units.written_folders(settings):
         if not account.succeeds_as_service(["test", "-w", str(folder)], groups):
             mend = f"Run `install -d -m 750 -o beeids -g beeids {folder}`."
@@ -187,3 +194,17 @@ def _syslog(settings: Settings) -> Finding:
     if isinstance(target, Collector) and target.scheme == "udp":
         return Finding("syslog", True, f"{name} is a valid address; UDP cannot confirm delivery.")
     return Finding("syslog", True, f"{name} accepts connections.")
+
+
+def _fleet(settings: FleetSettings) -> Iterator[Finding]:
+    with suppress(OSError):
+        if (path := settings.password_file) and path.stat().st_mode & 0o007:
+            yield Finding("fleet", False, f"Every user can read {path}. Run `chmod o= {path}`.")
+    try:
+        with needing("fleet"):
+            from beeids.fleet.stream import check_access
+        check_access(settings)
+    except BeeidsError as error:
+        yield Finding("fleet", False, str(error))
+    else:
+        yield Finding("fleet", True, f"{settings.server} takes {settings.name} as a member.")

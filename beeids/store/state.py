@@ -148,6 +148,13 @@ class State:
             str(source),
         )
 
+    def release(self, source: Network, service: str, now: float) -> bool:
+        """End a source's ban on one service, with no pardon. Say whether there was one."""
+        where = f"WHERE source = ? AND service = ? AND {_IN_FORCE}"
+        found = self._run(f"SELECT 1 FROM decisions {where}", str(source), service, now)
+        self._run(f"UPDATE decisions SET outcome = 'lifted' {where}", str(source), service, now)
+        return bool(found)
+
     def lift_all_of(self, backends: Collection[str]) -> None:
         self._run_many(
             "UPDATE decisions SET outcome = 'unbanned' "
@@ -155,10 +162,13 @@ class State:
             [(backend,) for backend in backends],
         )
 
+    def unbanned(self) -> list[Network]:
+        query = "SELECT DISTINCT source FROM decisions WHERE outcome = 'unbanned'"
+        return self._run(query, parse=parse_source)
+
     def take_pardons(self) -> list[Network]:
         """Return the sources whose bans were lifted since the last call."""
-        query = "SELECT DISTINCT source FROM decisions WHERE outcome = 'unbanned'"
-        sources = self._run(query, parse=parse_source)
+        sources = self.unbanned()
         self._run("UPDATE decisions SET outcome = 'lifted' WHERE outcome = 'unbanned'")
         return sources
 
@@ -219,6 +229,11 @@ class State:
                 if not sound:
                     raise ValueError("some evidence is not JSON")
                 yield name, key, value
+
+    def evidence_of(self, table: str, key: int) -> Any:
+        query = "SELECT value FROM evidence WHERE name = ? AND key = ?"
+        found = self._run(query, table, str(key), parse=json.loads)
+        return found[0] if found else None
 
     def save_evidence(self, changes: Sequence[tuple[str, str, str | None]]) -> None:
         gone = [(name, key) for name, key, value in changes if value is None]

@@ -1,0 +1,131 @@
+"""Checks and counts what neighbours send, and holds it for the daemon's next turn."""
+
+import re
+import time
+from collections import deque
+from collections.abc import Callable
+
+from beeids.config import HOST_NAME
+from beeids.events import Notice
+from beeids.events.neighbours import News
+from beeids.fleet.messages import LONGEST_MESSAGE, Message
+from beeids.times import format_duration
+
+MUTE_SECONDS = 600.0
+RATE = 8 * 1024  # bytes a second that a host lets itself send, after a burst
+BURST = 2 * LONGEST_MESSAGE
+OVERHEAD = 2048  # what any message costs beyond its length
+TOLERANCE = 3  # times as much is taken from a neighbour
+
+
+class Allowance:
+    """A token bucket."""
+
+    def __init__(self, times: int = 1) -> None:
+        self._rate, self._burst = times * RATE, times * BURST
+        self._left, self._time = float(self._burst), time.monotonic()
+
+    def spend(self, length: int) -> float:
+        """Return the seconds by which it is overdrawn."""
+        then, self._time = self._time, time.monotonic()
+        self._left = min(self._burst, self._left + (self._time - then) * self._rate)
+        self._left -= length + OVERHEAD
+        return max(0.0, -self._left / self._rate)
+
+
+class Inbox:
+    """The link's thread fills it. The daemon's calls `take`, and reads the rest."""
+
+    def __init__(self, own_name: str, wake: Callable[[], None]) -> None:
+        self.counts = dict.fromkeys(["taken", "malformed", "repeated", "expired", "excess"], 0)
+        self._own_name = own_name
+        self._wake = wake
+        self._queue: deque[News | Notice] = deque()
+        self._queued = self._taken = 0  # reports; each thread writes one of the two
+        self._heard_at: dict[str, float] = {}
+        self._muted_until: dict[str, float] = {}
+        self._allowances: dict[str, Allowance] = {}
+        self._serials: dict[str, int] = {}
+
+    @property
+    def backlog(self) -> int:
+        return self._queued - self._taken
+
+    @property
+    def muted(self) -> set[str]:
+        now = time.monotonic()
+        return {host for host, until in self._muted_until.copy().items() if now < until}
+
+    def silences(self) -> dict[str, float]:
+        """The seconds since each neighbour last spoke."""
+        now = time.monotonic()
+        return {host: round(now - then, 1) for host, then in self._heard_at.copy().items()}
+
+    def take(self) -> list[News | Notice]:
+        items = [self._queue.popleft() for _ in range(len(self._queue))]
+        self._taken += sum(len(item.reports) for item in items if isinstance(item, News))
+        return items
+
+    def begin(self) -> None:
+        """A new connection may be to a new stream, whose places start again."""
+        self._serials.clear()
+
+    def news(self, host: str, data: bytes) -> bool:
+        """Say whether the host is within its allowance."""
+        if host not in self._allowances:
+            self._allowances[host] = Allowance(TOLERANCE)
+        if not self._is_muted(host) and self._allowances[host].spend(len(data)):
+            self._mute(host)
+        if self._is_muted(host):
+            self.counts["excess"] += 1
+            return False
+        if message := self._decode(host, data, 0.0):
+            latest = self._serials.get(host, 0)
+            if message.serial > latest or (message.whole and message.serial != latest):
+                self._accept(host, message, 0.0)
+            else:
+                self.counts["repeated"] += 1
+        return True
+
+    def standing(self, host: str, data: bytes, place: int, age: float) -> None:
+        """Take what the stream has kept, unless news has overtaken it."""
+        wanted = not self._is_muted(host) and place >= self._serials.get(host, 0)
+        if wanted and (message := self._decode(host, data, age)):
+            self._accept(host, Message(message.reports, True, place), age)
+
+    def _is_muted(self, host: str) -> bool:
+        return time.monotonic() < self._muted_until.get(host, 0.0)
+
+    def _decode(self, host: str, data: bytes, age: float) -> Message | None:
+        if host == self._own_name:
+            return None
+        try:
+            if re.fullmatch(HOST_NAME, host):
+                return Message.decode(data, time.time() - age)
+        except ValueError:
+            pass
+        self.counts["malformed"] += 1
+        return None
+
+    def _accept(self, host: str, message: Message, age: float) -> None:
+        now = time.time()
+        lapsed = [caller for caller, r in message.reports.items() if r and r.lapses <= now]
+        self.counts["expired"] += len(lapsed)
+        self.counts["taken"] += 1
+        self._serials[host], self._heard_at[host] = message.serial, time.monotonic() - age
+        self._post(News(host, {**message.reports, **dict.fromkeys(lapsed)}, message.whole))
+
+    def _mute(self, host: str) -> None:
+        self._muted_until[host] = time.monotonic() + MUTE_SECONDS
+        self._heard_at[host] = time.monotonic()
+        reason = (
+            f"The neighbour {host} sends more than beeids ever does, so its reports are dropped "
+            f"for {format_duration(MUTE_SECONDS)}. Check that host, or remove it from the server."
+        )
+        self._queue.append(Notice("fleet", time.time(), reason))
+        self._post(News(host, {}, whole=True))
+
+    def _post(self, news: News) -> None:
+        self._queued += len(news.reports)
+        self._queue.append(news)
+        self._wake()

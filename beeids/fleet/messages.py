@@ -1,0 +1,82 @@
+"""The JSON that hosts exchange. It holds durations and no times, so clocks need not agree."""
+
+import json
+from collections.abc import Mapping
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import BaseModel, Field
+
+from beeids.addresses import (
+    NO_ADDRESS,
+    format_address,
+    is_ipv4,
+    parse_address,
+    source_of,
+)
+from beeids.events import Service
+from beeids.events.neighbours import LONGEST_REPORT, MOST_REPORTS, RECRUITS_FOR, Report
+from beeids.features.callers import caller_of, service_of, source_in
+
+LONGEST_MESSAGE = 128 * 1024  # bytes, which the most reports fit into
+
+
+class _Row(NamedTuple):
+    event: Literal["alarm", "ban", "unban"]
+    source: str
+    service: Service
+    kind: Annotated[str, Field(pattern=r"^[a-z0-9_-]{0,30}$")]
+    strength: Annotated[float, Field(ge=0, le=1)]
+    age: Annotated[float, Field(ge=0, allow_inf_nan=False)]
+    lasts: Annotated[float, Field(ge=0, allow_inf_nan=False)]  # from its beginning
+
+
+class _Message(BaseModel, strict=True):
+    version: Literal[1]
+    serial: int
+    whole: bool
+    reports: Annotated[list[_Row], Field(max_length=MOST_REPORTS, fail_fast=True)]
+
+
+class Message(NamedTuple):
+    reports: Mapping[int, Report | None]  # by caller; None takes one back
+    whole: bool
+    serial: int = 0  # the place in the stream of the standing that this news leads to
+
+    def encode(self, now: float) -> bytes:
+        rows = [_row(caller, report, now) for caller, report in self.reports.items()]
+        fields = {"version": 1, "serial": self.serial, "whole": self.whole, "reports": rows}
+        return json.dumps(fields, separators=(",", ":")).encode()
+
+    @staticmethod
+    def decode(data: bytes, sent: float) -> "Message":
+        """`sent` is by this host's clock. Raise ValueError if any part is amiss."""
+        if len(data) > LONGEST_MESSAGE:
+            raise ValueError("the message is too long")
+        message = _Message.model_validate_json(data)
+        reports = {_caller(row): _report(row, sent) for row in message.reports}
+        return Message(reports, message.whole, message.serial)
+
+
+def _row(caller: int, report: Report | None, now: float) -> _Row:
+    source = source_in(caller)
+    whom = format_address(source) + "/64" * (not is_ipv4(source)), service_of(caller)
+    if not report:
+        return _Row("unban", *whom, "", 0, 0, 0)
+    age, lasts = max(0.0, now - report.time), report.until - report.time
+    return _Row(report.event, *whom, report.kind, report.strength, round(age, 1), round(lasts))
+
+
+def _caller(row: _Row) -> int:
+    text, _, length = row.source.partition("/")
+    address = parse_address(text)
+    one_source = source_of(address) == address and length == ("" if is_ipv4(address) else "64")
+    if address == NO_ADDRESS or not one_source:
+        raise ValueError("a report is about one IPv4 address or one IPv6 /64")
+    return caller_of(address, row.service)
+
+
+def _report(row: _Row, sent: float) -> Report | None:
+    if row.event == "unban":
+        return None
+    time, longest = sent - row.age, LONGEST_REPORT if row.event == "ban" else RECRUITS_FOR
+    return Report(row.event, row.kind, row.strength, time, time + min(row.lasts, longest))
