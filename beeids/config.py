@@ -154,6 +154,10 @@ class QuarantineSettings(_Section):
     reload_every: _Duration = 10.0
     command: list[str] = []
 
+    @property
+    def uses_deny_file(self) -> bool:
+        return self.backend in ("nginx", "apache")
+
 
 class AlertSettings(_Section):
     syslog: Annotated[Path | Collector, PlainValidator(_syslog_target)] = Path("/dev/log")

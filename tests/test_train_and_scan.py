@@ -39,7 +39,7 @@ def test_scan_prints_alarms_and_bans_as_json(beeids, sample_model):
     code, out, messages = beeids("scan", "-", "--json", "--model", sample_model, stdin=log)
     alarm, ban = map(json.loads, out.splitlines())
     assert code == 0
-    assert alarm.keys() == {"event", "source", "time", "reason", "service"}
+    assert alarm.keys() == {"event", "source", "time", "reason", "service", "kind"}
     assert (ban["event"], ban["source"]) == ("ban", "203.0.113.9")
     length = datetime.fromisoformat(ban["until"]) - datetime.fromisoformat(ban["time"])
     assert length.total_seconds() == 600

@@ -7,17 +7,17 @@ from pathlib import Path
 import click
 
 from beeids.alarm.policy import policy_from
-from beeids.cli.options import config_option, json_option
-from beeids.cli.replay import (
-    counted,
+from beeids.cli.options import (
+    PATH,
+    config_option,
     format_option,
+    json_option,
     logs_argument,
     model_option,
     part_option,
-    say,
     timezone_option,
-    with_progress,
 )
+from beeids.cli.replay import counted, say, with_progress
 from beeids.collect.files import LogReader, expand
 from beeids.collect.reading import Reading
 from beeids.config import load_settings
@@ -42,7 +42,7 @@ TITLES = {
     "--labels",
     "labels_path",
     required=True,
-    type=click.Path(path_type=Path, readable=False),
+    type=PATH,
     metavar="CSV",
     help="A table with the columns source and label.",
 )

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import click
 
 from beeids.cli.asking import settings_for
-from beeids.cli.options import config_option, json_option
+from beeids.cli.options import PATH, config_option, json_option
 from beeids.cli.table_output import print_confusion
 from beeids.collect.host.files.troubles import spelled
 from beeids.collect.host.files.walking import read_each
@@ -31,7 +31,7 @@ MOST_FILES = 20_000
 
 model_option = click.option(
     "--model",
-    type=click.Path(path_type=Path, readable=False),
+    type=PATH,
     metavar="FILE",
     help="The model of files.  [default: the setting host.file_model]",
 )

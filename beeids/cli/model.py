@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from beeids.cli.asking import ask, networks_of, parse_target, settings_for
-from beeids.cli.options import config_option, json_option
+from beeids.cli.options import PATH, config_option, json_option
 from beeids.daemon.control import Request
 from beeids.store.state import State
 from beeids.times import format_time
@@ -25,7 +25,7 @@ def command() -> None:
 @click.option(
     "--model",
     "path",
-    type=click.Path(path_type=Path, readable=False),
+    type=PATH,
     metavar="FILE",
     help="A model file.  [default: the daemon's]",
 )

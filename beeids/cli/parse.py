@@ -8,8 +8,7 @@ from ipaddress import ip_network
 import click
 
 from beeids.addresses import NO_ADDRESS, Network, format_address
-from beeids.cli.options import json_option
-from beeids.cli.replay import format_option, logs_argument, timezone_option
+from beeids.cli.options import format_option, json_option, logs_argument, timezone_option
 from beeids.collect.files import LogReader, expand
 from beeids.collect.reading import Reading
 from beeids.events import UNKNOWN, Batch, Column, Login, Request, printable

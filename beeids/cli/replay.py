@@ -1,9 +1,8 @@
-"""What `train` and `scan` share: their arguments, reading with progress, and the table of bans."""
+"""What the commands that read logs share: reading with progress, and the table of bans."""
 
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -19,40 +18,6 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
     from beeids.fleet.spark.archive import Archive
-
-logs_argument = click.argument("logs", nargs=-1, required=True, metavar="LOG...")
-
-model_option = click.option(
-    "--model",
-    "model_path",
-    type=click.Path(path_type=Path, readable=False),
-    metavar="FILE",
-    help="The model file.  [default: the service's for root, else one in your data folder]",
-)
-
-format_option = click.option(
-    "--format",
-    "log_format",
-    metavar="FORMAT",
-    help="A format's name, or the server's own format string.  [default: recognised]",
-)
-
-timezone_option = click.option(
-    "--timezone",
-    metavar="ZONE",
-    help="The zone of stamps that have none, such as Europe/Berlin.  [default: this host's]",
-)
-
-part_option = click.option(
-    "--part", metavar="NAME", help="Use only the labels with this in the column part."
-)
-
-spark_option = click.option(
-    "--spark",
-    "master",
-    metavar="MASTER",
-    help="Work on this Spark cluster, such as spark://HOST:7077. Paths may then be URLs.",
-)
 
 
 def cluster(master: str, paths: Sequence[str]) -> AbstractContextManager["SparkSession"]:

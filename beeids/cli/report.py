@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from beeids.cli.options import config_option, json_option
+from beeids.cli.options import (
+    PATH,
+    config_option,
+    format_option,
+    json_option,
+    model_option,
+    timezone_option,
+)
 from beeids.config import load_settings, parse_duration
 from beeids.errors import BeeidsError
 
@@ -21,7 +28,7 @@ if TYPE_CHECKING:
 @click.option(
     "-o",
     "--output",
-    type=click.Path(path_type=Path, readable=False),
+    type=PATH,
     default="beeids-report.html",
     show_default=True,
     metavar="FILE",
@@ -33,11 +40,9 @@ if TYPE_CHECKING:
     metavar="DURATION",
     help="How much of the daemon's history to show, such as 12h or 30d.  [default: 7d]",
 )
-@click.option(
-    "--model", "model_path", type=Path, metavar="FILE", help="The model file, as for scan."
-)
-@click.option("--format", "log_format", metavar="FORMAT", help="The logs' format, as for scan.")
-@click.option("--timezone", metavar="ZONE", help="The zone of stamps that have none.")
+@model_option
+@format_option
+@timezone_option
 @config_option
 @json_option
 def command(

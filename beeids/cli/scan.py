@@ -8,20 +8,16 @@ import click
 
 from beeids.addresses import format_network
 from beeids.alarm.policy import policy_from
-from beeids.cli.options import config_option, json_option
-from beeids.cli.replay import (
-    ban_table,
-    cluster,
-    counted,
+from beeids.cli.options import (
+    config_option,
     format_option,
+    json_option,
     logs_argument,
     model_option,
-    say,
-    say_what_was_read,
     spark_option,
     timezone_option,
-    with_progress,
 )
+from beeids.cli.replay import ban_table, cluster, counted, say, say_what_was_read, with_progress
 from beeids.collect.files import LogReader, expand
 from beeids.collect.reading import Reading
 from beeids.config import load_settings

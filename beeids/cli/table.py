@@ -12,7 +12,7 @@ from time import process_time
 
 import click
 
-from beeids.cli.options import json_option
+from beeids.cli.options import PATH, json_option
 from beeids.cli.replay import counted, say
 from beeids.cli.table_output import print_evaluation, print_selection
 from beeids.collect.sheet import BATCH_ROWS, Part, Sheet
@@ -33,9 +33,7 @@ _drop = click.option("--drop", multiple=True, metavar="COL", help="A column not 
 _category = click.option(
     "--category", multiple=True, metavar="COL", help="A column whose numbers are only names."
 )
-_model = click.option(
-    "--model", "path", required=True, type=click.Path(path_type=Path, readable=False)
-)
+_model = click.option("--model", "path", required=True, type=PATH)
 
 
 @click.group("table")

@@ -7,21 +7,17 @@ from pathlib import Path
 import click
 
 from beeids.alarm.policy import policy_from
-from beeids.cli.options import config_option
-from beeids.cli.replay import (
-    ban_table,
-    cluster,
-    counted,
+from beeids.cli.options import (
+    PATH,
+    config_option,
     format_option,
     logs_argument,
     model_option,
     part_option,
-    say,
-    say_what_was_read,
     spark_option,
     timezone_option,
-    with_progress,
 )
+from beeids.cli.replay import ban_table, cluster, counted, say, say_what_was_read, with_progress
 from beeids.collect.files import LogReader, expand
 from beeids.collect.reading import Reading
 from beeids.config import load_settings
@@ -51,7 +47,7 @@ SHOWN_BANS = 10
 @click.option(
     "--labels",
     "labels_path",
-    type=click.Path(path_type=Path, readable=False),
+    type=PATH,
     metavar="CSV",
     help="Clients labelled hostile or benign, to breed on and to grow a forest that checks bans.",
 )

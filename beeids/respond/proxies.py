@@ -60,7 +60,7 @@ def _mend(proxy: str) -> str:
 
 
 def bypassed_by_cdn(settings: Settings) -> bool:
-    sees_clients = settings.quarantine.backend in ("nginx", "apache", "command")
+    sees_clients = settings.quarantine.uses_deny_file or settings.quarantine.backend == "command"
     return not sees_clients and any(map(_CDNS.overlaps, settings.trusted_proxies))
 
 

@@ -170,7 +170,7 @@ def _firewall(settings: Settings) -> Iterator[Finding]:
     if units.needs_reloader(settings) and not (units.FOLDER / units.RELOADER).exists():
         mend = "Run `sudo beeids install`, or set quarantine.reload."
         yield Finding("firewall", False, f"Nothing reloads {backend} after a ban. {mend}")
-    if backend in ("nginx", "apache") and not _included(backend, quarantine.deny_file):
+    if quarantine.uses_deny_file and not _included(backend, quarantine.deny_file):
         mend = "Add the lines that docs/blocking.md gives."
         yield Finding("firewall", False, f"{backend} does not read {quarantine.deny_file}. {mend}")
 

@@ -110,7 +110,7 @@ def uninstall(purge: bool) -> Iterator[str]:
     if not purge:
         yield f"Kept {SYSTEM_CONFIG}, {settings.state_dir} and the user; --purge removes them."
         return
-    if settings.quarantine.backend in ("nginx", "apache"):
+    if settings.quarantine.uses_deny_file:
         raise BeeidsError(
             f"Not purging: the web server would not start without {settings.quarantine.deny_file}. "
             'Take out its include, set quarantine.backend = "none", and run this again.'
