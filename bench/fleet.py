@@ -34,6 +34,9 @@ class Host:
         report = Report("ban", "probe", 1.0, time.time(), time.time() + 600)
         self.link.stand_by({**self.link.standing, **dict.fromkeys(callers, report)})
 
+    def is_connected(self) -> bool:
+        return self.link.connected
+
     def _take(self) -> None:
         now = time.monotonic()
         for news in self.link.inbox.take():
@@ -64,7 +67,7 @@ def measure(server: Server, names: list[str], stack: ExitStack) -> None:
     for number, host in enumerate(hosts):
         stack.callback(host.link.close)
         host.ban(*range(FIRST + number * STANDING, FIRST + (number + 1) * STANDING))
-        wait(lambda link=host.link: link.connected)  # type: ignore[misc]
+        wait(host.is_connected)
     pairs = len(hosts) * (len(hosts) - 1)
     wait(lambda: sum(len(host.link.inbox.silences()) for host in hosts) == pairs)
     spent = cpu(server.process) - spent

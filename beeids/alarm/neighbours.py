@@ -44,6 +44,8 @@ class Neighbours:
         self._is_settled = is_settled
         self._borrowed = memory.table("borrowed", Borrowed, CAPACITY)
         self._overruled = memory.table("overruled", float, CAPACITY)  # by source, since when
+        self._tidy_at = -inf
+        self._due: dict[int, float] = {}  # when to look at a caller again, even with no news of it
         self._review_all()
 
     def scent(self, caller: int, time: float) -> float:
@@ -103,10 +105,8 @@ class Neighbours:
         self._review_all()
 
     def _review_all(self) -> None:
-        self._tidy_at: float = -inf
-        # When each caller has to be looked at again, even with no news of it.
-        callers = [*self.heard.by_caller, *self._borrowed.entries]
-        self._due: dict[int, float] = dict.fromkeys(callers, -inf)
+        self._tidy_at = -inf
+        self._due = dict.fromkeys([*self.heard.by_caller, *self._borrowed.entries], -inf)
 
     def _voices(self, caller: int, time: float) -> dict[str, Report]:
         voices = self.heard.by_caller.get(caller)
