@@ -19,6 +19,7 @@ from simulator.server import BEEIDS, Server, watched_server
 
 SECONDS = 12
 SETTLING = 4  # the daemon may hold a thin case for 2 s before it decides
+SCRATCH_LOG_ONLY = "watch_ssh = false\nverify_crawlers = false\nhost.processes = false\n"
 
 VISITORS = [
     *["visitor"] * 12,
@@ -89,7 +90,7 @@ def main() -> None:
         console.rule("1. Learn from logs/access.log, which has attacks in it and no labels")
         subprocess.run([*BEEIDS, "train", SAMPLE_LOG, "--model", folder / "model"], check=True)
         console.rule(f"2. Play {len(traffic.clients)} clients to the daemon for {SECONDS} s")
-        with watched_server(folder) as server:
+        with watched_server(folder, SCRATCH_LOG_ONLY) as server:
             perform(traffic, server)
             reasons = reasons_for_bans(traffic, server)
     console.rule("3. The bans (recorded only: the demo leaves the firewall alone)")

@@ -15,15 +15,9 @@ BEEIDS = [sys.executable, "-m", "beeids"]
 _SETTINGS = """\
 state_dir = "state"
 model = "model"
-
-[[logs]]
-path = "access.log"
-
-[quarantine]
-backend = "none"
-
-[alerts]
-syslog = "syslog"
+logs = [{path = "access.log"}]
+quarantine.backend = "none"
+alerts.syslog = "syslog"
 """
 _SECONDS_TO_START = 30
 
