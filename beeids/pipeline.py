@@ -33,6 +33,11 @@ class Pipeline:
         self._hive = Hive(model, policy, memory, clerk)
         self._observer = Observer(model.profile, memory, self._hive.is_settled)
 
+    def use(self, policy: Policy) -> None:
+        """Go on under another policy. What has been found wrong with the model still holds."""
+        self._policy = policy
+        self._hive.use(policy)
+
     def feed(self, batch: Batch | Marked, now: float = -inf) -> list[Decision | Notice]:
         """For live lines, `now` is the real time, so that old ones among them are known as such."""
         self._hive.present = now
@@ -85,7 +90,7 @@ class Pipeline:
             self._observer.forget(caller)
 
     def impose(self, ban: Decision) -> None:
-        """Take note of a ban made by hand, so that no shorter one replaces it."""
+        """Take note of a ban made by hand, or made late, so that no shorter one replaces it."""
         caller = caller_at(ban.source, ban.service)
         if ban.basis == "own":
             self._hive.impose(caller, ban.time, ban.until or ban.time)

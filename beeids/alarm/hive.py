@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import lru_cache
 from math import inf
 
 from beeids.addresses import source_network, subnet_of
 from beeids.alarm import safety
+from beeids.alarm.assessor import Assessor
 from beeids.alarm.breaker import Breaker
 from beeids.alarm.cases import Judgement
 from beeids.alarm.chains import honest_chain
@@ -14,7 +14,7 @@ from beeids.alarm.mistakes import discount
 from beeids.alarm.neighbours import Neighbours
 from beeids.alarm.policy import Policy
 from beeids.alarm.trails import ALARM_LEVEL, ALPHA, MARK, TAU, Trail, pheromone
-from beeids.events import Decision, Notice, printable
+from beeids.events import Decision, Notice
 from beeids.events.neighbours import RECRUITS_FOR, Report
 from beeids.features.callers import caller_at, caller_of, service_of, source_in
 from beeids.features.crowds import Flood
@@ -22,11 +22,8 @@ from beeids.features.host import CHAIN_PHRASE, Chain
 from beeids.features.marks import Mark
 from beeids.features.observer import Sighting, SshLogin
 from beeids.features.records import Records
-from beeids.features.vector import Vector, holds_a_wrong_act, measure
-from beeids.learn.kinds import Namer
 from beeids.memory import Memory
 from beeids.model import Model
-from beeids.swarm.detectors import Jury, explain
 
 CAPACITY = 120_000
 
@@ -47,22 +44,19 @@ class Hive:
         clerk: Callable[[Judgement], None] | None,
     ) -> None:
         """`clerk` is told the grounds of every judgement."""
-        self._clerk = clerk
+        self._model, self._memory, self._clerk = model, memory, clerk
         self.breaker = Breaker(model.usual_doubt)
         self.present = -inf  # the real time, when the lines are live
-        self._jury = Jury(model.swarms)
-        self._guards = Jury([model.guards])
-        self._explain = lru_cache(maxsize=1024)(self._put_into_words)
-        self._namer = model.kinds and Namer(model.kinds, policy.lessons)
-        self._second_opinion = model.second_opinion
-        self._doubt = lru_cache(maxsize=1024)(self._ask_the_forest)
-        self._profiled = not model.provisional
-        self._policy = policy
         self._trails = memory.table("trails", Trail, CAPACITY)
         self._logins = memory.table("logins", float, CAPACITY)
         self._recruits = memory.table("recruits", tuple[int, float], CAPACITY)
         self._records = Records(memory)
-        self.neighbours = Neighbours(policy, memory, self._against_hearsay, self.is_settled)
+        self.use(policy)
+
+    def use(self, policy: Policy) -> None:
+        self._policy = policy
+        self._assessor = Assessor(self._model, policy.lessons)
+        self.neighbours = Neighbours(policy, self._memory, self._against_hearsay, self.is_settled)
 
     def is_settled(self, caller: int, time: float) -> bool:
         if self._policy.quorum and (ban := self.neighbours.ban_on(caller, time)) and ban.by_quorum:
@@ -84,9 +78,9 @@ class Hive:
     def _judge_alone(self, sighting: Sighting) -> Iterator[Decision | Notice]:
         caller, time = sighting.caller, sighting.time
         overwhelming = safety.is_overwhelming(sighting)
-        vote = self._vote(sighting)
+        vote = self._assessor.vote(sighting)
         quorum, sting_level = self._policy.caution
-        guarded = vote < quorum and self._guards.vote(measure(sighting.suspect.counts, None))
+        guarded = vote < quorum and self._assessor.rouses_a_guard(sighting)
         if not (vote or guarded or overwhelming):
             self._note(sighting)
             return
@@ -97,31 +91,33 @@ class Hive:
         trail = self._trail(caller, time)
         marked = trail.pheromone >= ALARM_LEVEL
         laid = 1.0 if overwhelming else pheromone(trail.pheromone, 1, vote, alpha)
-        doubt = self._doubt(sighting.vector) if vote >= quorum and not overwhelming else ""
-        if (vote >= quorum or overwhelming) and not doubt:
+        voted = vote >= quorum and not overwhelming
+        objection = self._assessor.objection(sighting.vector) if voted else ""
+        if overwhelming or (voted and not objection):
             trail.pheromone = laid
             self._recruits.put(subnet_of(source_in(caller)), (caller, time))
             if laid >= sting_level:
                 waiver = self._protection(caller, time) or safety.sharing(sighting)
                 waiver = waiver or (yield from self.breaker.check(sighting))
                 if self._clerk:
-                    self._clerk(Judgement(sighting, not waiver, waiver or _grounds(sighting)))
-                yield from self._sting(self._alarm(sighting), trail, waiver, marked)
+                    why = waiver or self._assessor.why_banned(sighting)
+                    self._clerk(Judgement(sighting, not waiver, why))
+                yield from self._sting(self._assessor.alarm(sighting), trail, waiver, marked)
                 return
         else:
             trail.pheromone = max(trail.pheromone, MARK if guarded else min(laid, MARK))
-        self._note(sighting, doubt)
+        self._note(sighting, objection)
         if not marked and trail.pheromone >= ALARM_LEVEL:
-            yield self._alarm(sighting)
+            yield self._assessor.alarm(sighting)
 
     def _judge_with_neighbours(self, sighting: Sighting) -> Iterator[Decision]:
         """Report an act that fell short, and lay its vote on their scent. No trail is changed."""
-        caller, time, vote = sighting.caller, sighting.time, self._vote(sighting)
-        if not (self._profiled and safety.concerns_neighbours(sighting, vote)):
+        caller, time, vote = sighting.caller, sighting.time, self._assessor.vote(sighting)
+        if not (self._assessor.profiled and safety.concerns_neighbours(sighting, vote)):
             return
-        if self._protection(caller, time) or self._doubt(sighting.vector):
+        if self._protection(caller, time) or self._assessor.objection(sighting.vector):
             return
-        vote, alarm = max(vote, THIN_VOTE), self._alarm(sighting)
+        vote, alarm = max(vote, THIN_VOTE), self._assessor.alarm(sighting)
         if not sighting.scene.shows(Mark.CRAWLER):  # only a ban has the claim checked
             strength = round(min(pheromone(0, 1, vote, ALPHA), MARK), 2)
             report = Report("alarm", alarm.kind, strength, time, time + RECRUITS_FOR)
@@ -189,23 +185,7 @@ class Hive:
 
     def _note(self, sighting: Sighting, why: str = "") -> None:
         if self._clerk:
-            self._clerk(Judgement(sighting, False, why or self._shortfall(sighting)))
-
-    def _shortfall(self, sighting: Sighting) -> str:
-        if rule := safety.sparing(sighting):
-            return f"a safety rule spared it, as {rule}"
-        if not (self._profiled or service_of(sighting.caller) == "ssh"):
-            return "the model is provisional, and the evidence was not overwhelming"
-        if vote := self._vote(sighting):
-            return f"too few votes so far, with {vote:.0%} of the swarms for a ban"
-        return "no swarm voted for a ban"
-
-    def _vote(self, sighting: Sighting) -> float:
-        if not (self._profiled or service_of(sighting.caller) == "ssh"):
-            return 0.0
-        if not holds_a_wrong_act(sighting.suspect.counts) or safety.sparing(sighting):
-            return 0.0
-        return 1.0 if safety.is_plain(sighting) else self._jury.vote(sighting.vector)
+            self._clerk(Judgement(sighting, False, why or self._assessor.why_not_banned(sighting)))
 
     def _trail(self, caller: int, time: float) -> Trail:
         trail = self._trails.get(caller) or Trail(time)
@@ -251,35 +231,3 @@ class Hive:
             trail.ban_length = self._policy.ban_length(previous)
             trail.until = time + trail.ban_length
         yield alarm.as_ban(trail.until)
-
-    def _ask_the_forest(self, vector: Vector) -> str:
-        objects = self._second_opinion and self._second_opinion.objects_to(vector)
-        return "the forest takes it for one of those labelled benign" if objects else ""
-
-    def _put_into_words(self, vector: Vector) -> tuple[str, str]:
-        """Return the reason, and the kind of attack."""
-        detector = self._jury.first_to_fire(vector) or self._guards.first_to_fire(vector)
-        return explain(detector, vector), self._namer.name(vector) if self._namer else ""
-
-    def _alarm(self, sighting: Sighting) -> Decision:
-        requests = tuple(map(printable, sighting.suspect.requests))
-        reason, kind = self._explain(sighting.vector)
-        return Decision(
-            "alarm",
-            source_network(source_in(sighting.caller)),
-            sighting.time,
-            f"{reason} (last: {requests[-1]})",
-            None,
-            requests,
-            printable(sighting.scene.agent_text),
-            service_of(sighting.caller),
-            kind,
-        )
-
-
-def _grounds(sighting: Sighting) -> str:
-    if safety.is_overwhelming(sighting):
-        return "the evidence was overwhelming"
-    if safety.is_plain(sighting):
-        return "it sent an exploit or sought a hidden file, on a path that the site does not have"
-    return "enough swarms voted for it"

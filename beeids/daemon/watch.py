@@ -65,10 +65,12 @@ class Watch:
         self._jump, self._caught_up = seconds, False
 
     def use(self, model: Model | None, policy: Policy) -> None:
-        if model is not self.model or policy is not self.policy:
-            self.model, self.policy = model, policy
+        if model is not self.model:
             self.pipeline = Pipeline(model or Model(), policy, self.memory, self._casebook.file)
             self._casebook.use(model or Model())
+        elif policy is not self.policy:
+            self.pipeline.use(policy)
+        self.model, self.policy = model, policy
 
     @property
     def behind(self) -> bool:

@@ -9,11 +9,15 @@ from datetime import datetime
 import pytest
 
 from beeids.alarm.policy import Policy
-from beeids.config import LogSettings, Settings
+from beeids.collect.parser import Parser
+from beeids.config import LogSettings, Settings, load_settings
 from beeids.daemon import sources, watch
+from beeids.daemon.watch import Watch
 from beeids.model import Model
 from beeids.store.state import State
+from simulator import simulate
 from tests.rig.daemon import PROBES, attack
+from tests.rig.replay import NOW, bans_in, trained
 from tests.rig.waiting import wait_for
 
 ONE, TWO, THREE = "203.0.113.1", "198.51.100.2", "192.0.2.3"
@@ -186,3 +190,17 @@ def test_disorder_and_one_stamp_far_ahead_hide_no_attack(rig):
     assert "duration=10m" in rig.syslog.wait(f"action=ban source={ONE}")
     assert "duration=10m" in rig.get_banned(THREE)
     assert not rig.syslog.having("topic=clock")
+
+
+def test_a_model_that_does_not_fit_still_bans_nobody_after_a_change_of_policy(rig):
+    blog, shop = trained("blog")[1], trained("shop")[0]
+    with (
+        closing(State(rig.config.parent)) as state,
+        closing(Watch(load_settings(rig.config), Policy(), state, lambda: None)) as watch,
+    ):
+        watch.use(blog, watch.policy)
+        visitors = simulate(shop, NOW, mix={"visitor": 20})
+        watch.pipeline.feed(Parser().parse(visitors.log()))
+        watch.use(blog, Policy(first_ban=60))
+        assert watch.misfit is blog
+        assert not bans_in(watch.pipeline.feed(Parser().parse(attack("203.0.113.9"))))
