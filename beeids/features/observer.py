@@ -91,6 +91,7 @@ class Observer:
         self._suspects.revise(lambda suspect: replace(suspect, time=moved(suspect.time)))
         self._held.revise(lambda scene: replace(scene, time=moved(scene.time)))
         self._caught.revise(moved)
+        self.crowds.shift(moved)
         self._deadlines = self._deadlines_of_held()
 
     def close_case(self, caller: int, time: float) -> None:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from beeids.alarm.policy import Policy
@@ -47,6 +49,16 @@ def test_a_flood_is_banned_when_the_host_became_overloaded_as_it_began():
 @pytest.mark.parametrize("since", [-600, 600])
 def test_a_busy_client_is_not_blamed_for_a_backup_that_began_before_or_after_it(since):
     assert not bans_under_strain(since)
+
+
+def test_a_job_that_rushes_regularly_is_still_known_after_the_clock_is_set():
+    pipeline, rush = Pipeline(trained("blog")[1], Policy()), hammering(lambda n: 200)
+    leap = 3 * 86400
+    earlier = Parser().parse(rush)
+    pipeline.feed(replace(earlier, time=earlier.time - 3600 - leap))
+    pipeline.shift(lambda moment: moment + leap)
+    pipeline.note_strain(NOW + 10)
+    assert not bans_in(pipeline.feed(Parser().parse(rush)))
 
 
 def test_a_browser_that_overloads_the_server_is_only_alerted_on():
