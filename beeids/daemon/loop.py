@@ -10,14 +10,13 @@ from beeids.daemon.addresses import own_networks
 from beeids.daemon.allowlist import Names
 from beeids.daemon.clock import Clock, describe_jump
 from beeids.daemon.desk import policy_in_force
-from beeids.daemon.lifting import lift
+from beeids.daemon.enforcer import Enforcer
+from beeids.daemon.figures import Figures
 from beeids.daemon.meter import Meter, Status
 from beeids.daemon.models import Models
 from beeids.daemon.neighbourhood import Neighbourhood
 from beeids.daemon.quarantine import Quarantine
-from beeids.daemon.records import Records
 from beeids.daemon.storage import Storage
-from beeids.daemon.vetting import Verdicts, Vetting
 from beeids.daemon.watch import Watch
 from beeids.errors import BeeidsError
 from beeids.events import Decision, Login, Notice
@@ -25,7 +24,7 @@ from beeids.respond.alerts import Alerts
 from beeids.respond.destinations import Destinations
 from beeids.respond.firewall import blocks
 from beeids.respond.ports import ports_by_service
-from beeids.respond.proxies import CDN_DEFEATS_BANS, LeakWatch, bypassed_by_cdn
+from beeids.respond.proxies import CDN_DEFEATS_BANS, bypassed_by_cdn
 from beeids.store.sturdy import SturdyState
 
 POLL_SECONDS = 1.0
@@ -50,44 +49,43 @@ class Daemon:
         alerts: Alerts,
         wake: Callable[[], None],
     ) -> None:
-        self._settings = settings
+        self.settings = settings
         self._dry_run = dry_run
         self._state = state
         self._alerts = alerts
         self._fleet = Neighbourhood(settings.fleet, alerts, wake)
-        self._records = Records(settings.metrics, state)
+        self._figures = Figures(settings.metrics, state)
         self._own = own_networks()
         self._models = Models(settings, alerts, wake)
         self._clock = Clock(state.document("clock"))
         if jump := self._clock.jump():  # first, or bans that are over could be restored
             state.shift_bans(jump, time.time())
         unbanned = state.unbanned()  # by hand, while no daemon ran
-        self._quarantine = Quarantine(settings, dry_run, state, alerts)
+        quarantine = Quarantine(settings, dry_run, state, alerts)
         self._watch = Watch(settings, policy_in_force(settings, self._own, state), state, wake)
-        self._vetting = Vetting(state.document("vetting"), wake)
+        self._enforcer = Enforcer(quarantine, self._watch, state, alerts, wake)
         if jump:
             self._follow_clock(jump)
-        self._overrule(unbanned)
-        if blocks(self._quarantine.backend):
-            self._quarantine.take_over(settings, state.backends(time.time()))
+        self._enforcer.overrule(unbanned)
+        if blocks(quarantine.backend):
+            quarantine.take_over(settings, state.backends(time.time()))
         self._storage = Storage(state, alerts)
-        self._leaks = LeakWatch()
         self._meter = Meter()
         self._names = Names(state, wake)
         self._chores = [
             _Chore(SAMPLE_SECONDS, self._sample_host),
             _Chore(POLL_SECONDS, lambda: self._quarantine.tend()),
-            _Chore(FIREWALL_CHECK_SECONDS, lambda: self._quarantine.check()),
+            _Chore(FIREWALL_CHECK_SECONDS, self._enforcer.check),
             _Chore(PRUNE_CHECK_SECONDS, self._prune),
             _Chore(60.0, self._tidy),
         ]
-        self._lift_protected()
+        self._enforcer.lift_protected()
         self._warn_of_cdn()
 
     @property
     def summary(self) -> str:
         logs = ", ".join(self._watch.sources.names) or "nothing yet"
-        ssh = sorted(ports_by_service(self._settings.quarantine)["ssh"]["tcp"])
+        ssh = sorted(ports_by_service(self.settings.quarantine)["ssh"]["tcp"])
         return f"Quarantine: {self._quarantine.backend}; SSH ports: {ssh}; watching {logs}."
 
     @property
@@ -96,7 +94,7 @@ class Daemon:
         deadline = self._watch.pipeline.next_deadline
         if self._watch.behind:
             return 0.0
-        seconds = min(self._vetting.patience, POLL_SECONDS)
+        seconds = min(self._enforcer.vetting.patience, POLL_SECONDS)
         if deadline is not None and self._watch.model:
             seconds = min(seconds, deadline - time.time())
         return max(seconds, 0.01)
@@ -128,8 +126,7 @@ class Daemon:
             self._state.shift_bans(jump, time.time())
             self._follow_clock(jump)
             self._quarantine.retime()
-            self._leaks = LeakWatch()
-            self._commit()
+            self._enforcer.commit()
 
     def turn(self) -> int:
         """Return the number of lines read."""
@@ -142,19 +139,15 @@ class Daemon:
         for batch in batches:
             self._models.count(int((batch.login == Login.NONE).sum()))
             self._meter.read(len(batch), float(batch.time[-1]))
-            self._vetting.note(batch)
-            self._records.read(batch)
-            outcomes += self._leaks.feed(batch, time.time())
+            self._enforcer.vetting.note(batch)
+            self._figures.read(batch)
+            outcomes += self._enforcer.leaks.feed(batch, time.time())
         self._act_on([*hearsay, *outcomes])
         for chore in self._chores:
             if time.monotonic() >= chore.due:
                 chore.do()
                 chore.due = time.monotonic() + chore.period
         return sum(map(len, batches))
-
-    @property
-    def settings(self) -> Settings:
-        return self._settings
 
     def protects(self, source: Network) -> bool:
         return self._watch.policy.protected.overlaps(source)
@@ -165,9 +158,16 @@ class Daemon:
         self._act_on(bans)
         self._quarantine.forget(NetworkSet(ban.source for ban in bans))  # refused means not made
 
+    def unban(self, targets: NetworkSet, reason: str) -> list[Network]:
+        return self._enforcer.unban(targets, reason)
+
+    def renew_policy(self) -> None:
+        self._watch.use(self._watch.model, policy_in_force(self.settings, self._own, self._state))
+        self._enforcer.lift_protected()
+
     def reload(self, settings: Settings) -> None:
         """Take up all of the new settings, or raise BeeidsError and take up none."""
-        old = self._settings
+        old = self.settings
         if settings.state_dir != old.state_dir:
             raise BeeidsError("Changing state_dir needs a restart.")
         if settings.metrics != old.metrics:
@@ -182,8 +182,8 @@ class Daemon:
             raise
         quarantine.take_over(old, [self._quarantine.backend])
         quarantine.waiting = self._quarantine.waiting
-        self._quarantine = quarantine
-        self._settings = settings
+        self._enforcer.quarantine = quarantine
+        self.settings = settings
         self._alerts.redirect(destinations)
         self._fleet.use(settings.fleet, link)
         self._models.configure(settings)
@@ -197,13 +197,17 @@ class Daemon:
         self._models.stop_training()
         self._fleet.close()
         self._watch.close()
-        self._records.close()
+        self._figures.close()
 
     def save(self) -> None:
         """Give a state that is held in memory a last chance to reach its file."""
-        self._commit()
+        self._enforcer.commit()
         if self._state.trouble:
             self._state.recover(self._watch.memory.rows)
+
+    @property
+    def _quarantine(self) -> Quarantine:
+        return self._enforcer.quarantine
 
     def _faults(self) -> dict[str, str]:
         troubles = {"state": self._state.trouble, "firewall": self._quarantine.trouble}
@@ -212,115 +216,43 @@ class Daemon:
 
     def _follow_clock(self, jump: float) -> None:
         self._state.save_document("clock", self._clock.checked_at)
-        self._watch.shift(jump, self._settings)
-        self._vetting.shift(jump)
+        self._watch.shift(jump, self.settings)
+        self._enforcer.shift(jump)
         self._alerts.notice(Notice("clock", time.time(), describe_jump(jump)))
 
     def _sample_host(self) -> None:
         notices = self._watch.sample_host()
-        self._records.sampled(self._watch.host.load, self._watch.memory.evictions, self._faults())
-        self._records.sampled_fleet(lambda: self._fleet.status(self._watch.pipeline))
+        self._figures.sampled(self._watch.host.load, self._watch.memory.evictions, self._faults())
+        self._figures.sampled_fleet(lambda: self._fleet.status(self._watch.pipeline))
         self._state.save_document("clock", self._clock.checked_at)
         self._act_on(notices)
 
     def _act_on(self, outcomes: Sequence[Decision | Notice]) -> None:
         backend = self._quarantine.backend
-        decisions = [outcome for outcome in outcomes if isinstance(outcome, Decision)]
-        verdicts = self._vet([decision for decision in decisions if decision.event == "ban"])
-        alarms = [decision for decision in decisions if decision.event == "alarm"] + verdicts.alarms
-        for alarm in alarms:
-            self._state.record(alarm, backend, "made")
-        made = self._quarantine.enforce(verdicts.bans, time.time())
-        wanted = {(ban.source, ban.service) for ban in verdicts.bans + verdicts.spared}
-        for source, service in wanted - {(ban.source, ban.service) for ban in made}:
-            self._watch.pipeline.withdraw(source, service)
-        for ban in made:
-            # It has waited for the firewall, or may have lost its quorum while it was held.
-            if (ban.source, ban.service) not in wanted or ban.basis == "quorum":
-                self._watch.pipeline.impose(ban)
-            self._watch.pipeline.vouch_for(ban)
-        self._overrule([ban.source for ban in verdicts.spared])
+        alarms, bans = self._enforcer.enforce([o for o in outcomes if isinstance(o, Decision)])
         self._fleet.speak(self._watch.pipeline, blocks(backend))
-        self._commit()
+        self._enforcer.commit()
         self._storage.tend(self._watch.memory.rows)
-        self._records.decided(alarms + made)
+        self._figures.decided(alarms + bans)
         self._meter.alarms += len(alarms)
-        self._meter.bans += len(made)
+        self._meter.bans += len(bans)
         for outcome in outcomes:
             if isinstance(outcome, Notice):
                 self._alerts.notice(outcome)
         for alarm in alarms:
             self._alerts.alarm(alarm)
-        for ban in made:
-            self._alerts.ban(ban, backend)
-        if made and blocks(backend):
-            self._leaks.blocked(made, time.time())
-        if verdicts.mistaken:
-            crawlers = NetworkSet(ban.source for ban in verdicts.mistaken)
-            self._try_to_lift(crawlers, "DNS has confirmed that it is a search engine's crawler.")
-
-    def _vet(self, bans: list[Decision]) -> Verdicts:
-        now, live, others = time.time(), list[Decision](), list[Decision]()
         for ban in bans:
-            vetted = self._settings.verify_crawlers and self._quarantine.is_current(ban, now)
-            (live if vetted else others).append(ban)
-        verdicts = self._vetting.review(live)
-        verdicts.bans[:0] = others
-        return verdicts
-
-    def _commit(self) -> None:
-        self._watch.save()
-        self._state.save_document("vetting", self._vetting.state())
-        self._state.commit()
-
-    def unban(self, targets: NetworkSet, reason: str) -> list[Network]:
-        self._quarantine.forget(targets)
-        lifted = lift(self._state, self._settings.quarantine, targets)
-        held = self._vetting.forget(targets)
-        for ban_in_waiting in held:
-            self._watch.pipeline.pardon(ban_in_waiting.source)
-        self._watch.pipeline.retract(targets)
-        self._overrule([*(ban.source for ban in lifted), *(ban.source for ban in held)])
-        self._settle_pardons()
-        for ban in lifted:
-            self._leaks.lifted(ban.source)
-            self._alerts.unban(ban.source, ban.service, reason)
-        return [ban.source for ban in lifted]
-
-    def _overrule(self, innocents: list[Network]) -> None:
-        """Take back what was reported of them, and believe no neighbour about them."""
-        if innocents:
-            self._watch.pipeline.retract(NetworkSet(innocents))
-        for source in innocents:
-            self._watch.pipeline.overrule(source, time.time())
-
-    def _settle_pardons(self) -> None:
-        for source in self._state.take_pardons():
-            self._watch.pipeline.pardon(source)
-        self._commit()
-
-    def _lift_protected(self) -> None:
-        self._settle_pardons()
-        self._try_to_lift(self._watch.policy.protected, "The address is now protected.")
-
-    def _try_to_lift(self, targets: NetworkSet, reason: str) -> None:
-        try:
-            self.unban(targets, reason)
-        except BeeidsError as error:
-            self._alerts.error("firewall", f"A protected address may still be banned: {error}")
+            self._alerts.ban(ban, backend)
+        self._enforcer.lift_crawlers()
 
     def _warn_of_cdn(self) -> None:
-        if bypassed_by_cdn(self._settings):
+        if bypassed_by_cdn(self.settings):
             reason = f"trusted_proxies names a CDN. {CDN_DEFEATS_BANS}"
             self._alerts.notice(Notice("proxy", time.time(), reason))
 
-    def renew_policy(self) -> None:
-        self._watch.use(self._watch.model, policy_in_force(self._settings, self._own, self._state))
-        self._lift_protected()
-
     def _prune(self) -> None:
-        self._storage.prune(self._settings.keep_history, self._clock.gain)
-        self._commit()
+        self._storage.prune(self.settings.keep_history, self._clock.gain)
+        self._enforcer.commit()
 
     def _tidy(self) -> None:
         self._alerts.end_minute()

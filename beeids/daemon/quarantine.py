@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Sequence
+from math import inf
 from typing import cast
 
 from beeids.addresses import NetworkSet, format_network
@@ -26,11 +27,11 @@ class Quarantine:
 
     def __init__(self, settings: Settings, dry_run: bool, state: State, alerts: Alerts) -> None:
         """Set the firewall up with the bans in force, or raise BeeidsError."""
+        self.settings = settings
         self.backend = DRY_RUN if dry_run else settings.quarantine.backend
         self.trouble = ""  # why the firewall is failing, if it is
         self.waiting: dict[Target, Decision] = {}
         self._firewall = BACKENDS[self.backend](settings.quarantine)
-        self._oldest = settings.bans.first
         self._state = state
         self._alerts = alerts
         self._retry_at = 0.0
@@ -40,7 +41,7 @@ class Quarantine:
             state.lift_all_of([backend for backend in BACKENDS if not blocks(backend)])
 
     def is_current(self, ban: Decision, now: float) -> bool:
-        return now - ban.time < self._oldest
+        return now - ban.time < self.settings.bans.first and now < (ban.until or inf)
 
     def enforce(self, bans: Sequence[Decision], now: float) -> list[Decision]:
         """Apply the bans that are still current, and any that waited. Record and return them."""
@@ -80,9 +81,9 @@ class Quarantine:
                 self._fail(f"Bans may not end on time: {error}", began)
         return ended
 
-    def forget(self, targets: NetworkSet) -> None:
-        """Drop the waiting bans that touch `targets`."""
-        self.waiting = {t: ban for t, ban in self.waiting.items() if not targets.overlaps(t[0])}
+    def forget(self, targets: NetworkSet) -> list[Decision]:
+        """Drop the waiting bans that touch `targets`, and return them."""
+        return [self.waiting.pop(t) for t in list(self.waiting) if targets.overlaps(t[0])]
 
     def tend(self) -> None:
         if self.trouble or self._state.document(BANS_IN_DOUBT):
@@ -131,7 +132,7 @@ class Quarantine:
                 now = time.time()
                 # Never more than its length, whatever the clock has done meanwhile.
                 left = {_target(b): b.until - max(now, b.time) for b in bans if b.until}
-                self._firewall.block(left)
+                self._firewall.block({target: max(1, seconds) for target, seconds in left.items()})
         except BeeidsError as error:
             lead = "Bans may not be in force"
             if bans:

@@ -154,17 +154,30 @@ def test_an_emptied_database_does_not_empty_the_firewall(armed, host):
     assert host.banned().keys() == armed.bans().keys() == {ONE}
 
 
+def breakable_nft(rig, folder, fault, when="*"):
+    """Return the file whose presence makes nft fail on the input that matches `when`."""
+    broken, nft = folder / "broken", folder / "nft"
+    nft.write_text(
+        f"#!/bin/sh\ninput=$(/bin/cat)\n"
+        f'[ -e "{broken}" ] && case $input in {when}) {fault};; esac\n'
+        f'printf "%s\\n" "$input" | {program("nft")} "$@"\n'
+    )
+    nft.chmod(0o755)
+    rig.environment["PATH"] = str(folder)
+    hasty = (
+        "from beeids.respond import nftables; nftables._PATIENCE = 0.6; "
+        "from beeids.daemon import loop; loop.FIREWALL_CHECK_SECONDS = 1; import beeids.__main__"
+    )
+    rig.daemon = [sys.executable, "-c", hasty]
+    return broken
+
+
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [("echo Error: no room >&2; exit 1", "no room"), ("exec /bin/sleep 60", "did not end within")],
 )
 def test_bans_wait_for_a_firewall_that_fails_or_hangs(armed, host, tmp_path, fault, cause):
-    broken, nft = tmp_path / "broken", tmp_path / "nft"
-    nft.write_text(f'#!/bin/sh\n[ -e "{broken}" ] && {{ {fault}; }}\nexec {program("nft")} "$@"\n')
-    nft.chmod(0o755)
-    armed.environment["PATH"] = str(tmp_path)
-    hasty = "from beeids.respond import nftables; nftables._PATIENCE = 0.6; import beeids.__main__"
-    armed.daemon = [sys.executable, "-c", hasty]
+    broken = breakable_nft(armed, tmp_path, fault)
     armed.start()
     armed.get_banned(ONE)
     broken.touch()
@@ -182,6 +195,21 @@ def test_bans_wait_for_a_firewall_that_fails_or_hangs(armed, host, tmp_path, fau
     assert host.banned().keys() == armed.bans().keys() == {ONE, TWO}
     assert len(armed.syslog.having("The firewall works again")) == 1
     only_error(armed)
+
+
+def test_an_address_protected_while_the_firewall_fails_is_freed_when_it_works(
+    armed, host, tmp_path
+):
+    broken = breakable_nft(armed, tmp_path, "exit 1", when='*"delete element"*')
+    armed.start()
+    armed.get_banned(ONE)
+    broken.touch()
+    armed.configure(f'allow = ["{ONE}"]')
+    armed.reload()
+    armed.syslog.wait("A protected address may still be banned")
+    broken.unlink()
+    armed.syslog.wait(f"action=unban source={ONE}")
+    assert not host.banned()
 
 
 def test_a_dead_syslog_is_told_of_elsewhere_and_gets_its_alerts_later(rig, sockets, tmp_path):

@@ -5,6 +5,7 @@ import socket
 import time
 from contextlib import closing
 from datetime import datetime
+from ipaddress import ip_network
 
 import pytest
 
@@ -12,8 +13,11 @@ from beeids.alarm.policy import Policy
 from beeids.collect.parser import Parser
 from beeids.config import LogSettings, Settings, load_settings
 from beeids.daemon import sources, watch
+from beeids.daemon.quarantine import Quarantine
 from beeids.daemon.watch import Watch
+from beeids.events import Decision
 from beeids.model import Model
+from beeids.respond.alerts import Alerts
 from beeids.store.state import State
 from simulator import simulate
 from tests.rig.daemon import PROBES, attack
@@ -204,3 +208,15 @@ def test_a_model_that_does_not_fit_still_bans_nobody_after_a_change_of_policy(ri
         watch.use(blog, Policy(first_ban=60))
         assert watch.misfit is blog
         assert not bans_in(watch.pipeline.feed(Parser().parse(attack("203.0.113.9"))))
+
+
+def test_a_short_ban_that_ran_out_while_it_was_held_is_not_applied(rig):
+    settings = load_settings(rig.config)
+    ban = Decision("ban", ip_network("203.0.113.9"), NOW, "neighbours", NOW + 2, basis="quorum")
+    with (
+        closing(State(rig.config.parent)) as state,
+        closing(Alerts(settings.alerts, lambda line: None, False)) as alerts,
+    ):
+        quarantine = Quarantine(settings, False, state, alerts)
+        assert quarantine.enforce([ban], NOW + 3) == []
+        assert quarantine.enforce([ban], NOW + 1) == [ban]

@@ -26,7 +26,7 @@ _HOST = {
 }
 
 
-class Records:
+class Figures:
     """The endpoint's thread only reads single values here, and never touches the state."""
 
     def __init__(self, settings: MetricsSettings, state: State) -> None:
