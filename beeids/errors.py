@@ -1,5 +1,6 @@
 """The one error that an administrator is meant to read."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -16,5 +17,5 @@ def needing(extra: str) -> Iterator[None]:
     except ModuleNotFoundError as error:
         raise BeeidsError(
             f"This needs {error.name}, which comes with the extra `{extra}`. "
-            f"In the checkout, run: pip install '.[{extra}]'"
+            f"In the checkout, run: {sys.executable} -m pip install '.[{extra}]'"
         ) from error

@@ -11,29 +11,39 @@ import click
 
 from beeids.errors import BeeidsError
 
-COMMANDS = [
-    "install",
-    "doctor",
-    "uninstall",
-    "train",
-    "scan",
-    "evaluate",
-    "daemon",
-    "status",
-    "explain",
-    "bans",
-    "ban",
-    "unban",
-    "allow",
-    "model",
-    "files",
-    "host",
-    "fleet",
-    "table",
-    "feedback",
-    "report",
-    "parse",
-]
+# The summaries stand here so that `beeids --help` need import no command.
+SECTIONS = {
+    "Try it on logs": {
+        "train": "Learn what is normal from a site's access logs.",
+        "scan": "Show whom the daemon would ban for these logs.",
+        "report": "Write a page of traffic, bans and offenders.",
+        "parse": "Show how a log is read, and which lines are skipped.",
+        "evaluate": "Score a model's bans against labelled clients.",
+    },
+    "Run the service": {
+        "install": "Set beeids up as a systemd service, and start it.",
+        "doctor": "Check the set-up, and say how to mend each fault.",
+        "uninstall": "Stop and remove the service, and end all its bans.",
+        "daemon": "Watch the logs and ban attackers, until SIGTERM.",
+        "fleet": "Set up the NATS server that neighbours share.",
+    },
+    "Ask and correct it": {
+        "status": "Show what the daemon is doing.",
+        "bans": "List the bans in force.",
+        "explain": "Say why an address is or was banned, or why it was not.",
+        "ban": "Ban an address now.",
+        "unban": "Lift an address's bans, and forget its evidence.",
+        "allow": "Never ban an address, and lift its bans now.",
+        "feedback": "Name the kind of an address's latest attack.",
+        "model": "Look at what has been learned, or take back a correction.",
+    },
+    "Files, metrics and tables": {
+        "files": "See and accept changes to watched files, and judge files.",
+        "host": "Try the host's detectors on recorded metrics.",
+        "table": "Learn from any labelled table, such as network flows.",
+    },
+}
+COMMANDS = [name for section in SECTIONS.values() for name in section]
 
 
 class _Commands(click.Group):
@@ -46,6 +56,12 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         return cast(click.Command, import_module(f"beeids.cli.{cmd_name}").command)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, COMMANDS))
+        for title, summaries in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), text) for name, text in summaries.items()])
 
     def invoke(self, ctx: click.Context) -> None:
         try:

@@ -6,7 +6,6 @@ from pathlib import Path
 import click
 
 from beeids.cli.options import config_option
-from beeids.daemon.service import run
 
 _STDERR = 2
 
@@ -16,6 +15,8 @@ _STDERR = 2
 @click.option("--dry-run", is_flag=True, help="Say whom it would ban, and block nobody.")
 def command(config: Path | None, dry_run: bool) -> None:
     """Watch the logs and ban attackers, until SIGTERM. SIGHUP reloads the settings."""
+    from beeids.daemon.service import run  # most of the package, which --help can do without
+
     run(config, dry_run, _write, echo=not _stderr_is_the_journal())
 
 

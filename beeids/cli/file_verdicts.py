@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import click
 
 from beeids.cli.asking import settings_for
-from beeids.cli.options import PATH, config_option, json_option
+from beeids.cli.options import PATH, config_option, json_option, seed_option
 from beeids.cli.table_output import print_confusion
 from beeids.collect.host.files.troubles import spelled
 from beeids.collect.host.files.walking import read_each
@@ -47,13 +47,7 @@ model_option = click.option(
     metavar="CLASS",
     help=f"A class that is no cause for an alert.  [default: {', '.join(HARMLESS)}]",
 )
-@click.option(
-    "--seed",
-    type=click.IntRange(0, 2**32 - 1),
-    default=0,
-    metavar="N",
-    help="The same files and seed give the same model.",
-)
+@seed_option
 def train(
     folder: Path, model: Path | None, config: Path | None, harmless: tuple[str, ...], seed: int
 ) -> None:

@@ -34,7 +34,7 @@ def forget(host: str, config: Path | None) -> None:
     with needing("fleet"):
         from beeids.fleet import stream
     if not re.fullmatch(HOST_NAME, host):
-        raise BeeidsError(f"{host!r} is not a host's name. `beeids status` lists them.")
+        raise click.UsageError(f"{host!r} is not a host's name. `beeids status` lists them.")
     stream.forget(_fleet_in(config), _password(), host)
     click.echo(f"The fleet has forgotten what {host} reported.", err=True)
 

@@ -28,6 +28,15 @@ model_option = click.option(
     help="The model file.  [default: the service's for root, else one in your data folder]",
 )
 
+seed_option = click.option(
+    "--seed",
+    type=click.IntRange(0, 2**32 - 1),
+    default=0,
+    show_default=True,
+    metavar="N",
+    help="The same input and seed give the same model.",
+)
+
 format_option = click.option(
     "--format",
     "log_format",

@@ -3,20 +3,23 @@
 import json
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
-from ipaddress import ip_network
+from pathlib import Path
 
 import click
 
 from beeids.addresses import NO_ADDRESS, Network, format_address
-from beeids.cli.options import format_option, json_option, logs_argument, timezone_option
+from beeids.cli.options import (
+    config_option,
+    format_option,
+    json_option,
+    logs_argument,
+    timezone_option,
+)
 from beeids.collect.files import LogReader, expand
 from beeids.collect.reading import Reading
+from beeids.config import load_settings, parse_network
 from beeids.events import UNKNOWN, Batch, Column, Login, Request, printable
 from beeids.times import format_time
-
-
-def _network(text: str) -> Network:
-    return ip_network(text, strict=False)
 
 
 def _moment(text: str) -> float:
@@ -30,10 +33,11 @@ def _moment(text: str) -> float:
 @click.option(
     "--trusted-proxy",
     "proxies",
-    type=_network,
+    type=parse_network,
     multiple=True,
     metavar="CIDR",
-    help="A proxy whose forwarding header is believed. May be repeated.",
+    help="A proxy whose forwarding header is believed. May be repeated.  "
+    "[default: the setting trusted_proxies]",
 )
 @timezone_option
 @click.option(
@@ -42,6 +46,7 @@ def _moment(text: str) -> float:
     metavar="TIME",
     help="An ISO 8601 time that dates stamps without a year.  [default: when the log was written]",
 )
+@config_option
 @json_option
 def command(
     logs: tuple[str, ...],
@@ -49,10 +54,12 @@ def command(
     proxies: tuple[Network, ...],
     timezone: str | None,
     now: float | None,
+    config: Path | None,
     as_json: bool,
 ) -> None:
     """Show how a log is read, and which lines are skipped."""
-    reader = LogReader(expand(logs), Reading(log_format, proxies, timezone, now))
+    trusted = proxies or load_settings(config).trusted_proxies
+    reader = LogReader(expand(logs), Reading(log_format, trusted, timezone, now))
     for batch in reader.as_logged():
         click.echo("\n".join(_as_json(batch) if as_json else _as_text(batch)))
     for line in reader.first_skipped:

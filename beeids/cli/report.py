@@ -73,7 +73,7 @@ def command(
     settings = load_settings(config)
     if logs:
         if last:
-            raise BeeidsError("--last is for the daemon's history. Leave out it or the logs.")
+            raise click.UsageError("--last is for the daemon's history, and not for logs.")
         reader = LogReader(expand(logs), Reading(log_format, settings.trusted_proxies, timezone))
         model = load_model(model_path or settings.model)
         summary, origin = from_replay(with_progress(reader), Pipeline(model, policy_from(settings)))

@@ -10,6 +10,7 @@ import click
 from beeids.cli.asking import ask, settings_for
 from beeids.cli.options import config_option, json_option
 from beeids.daemon.control import Request
+from beeids.store.state import State
 from beeids.text import printable
 from beeids.times import format_duration
 
@@ -24,7 +25,11 @@ def command(config: Path | None, as_json: bool) -> None:
 
     Exits with 3 if the daemon is not running.
     """
-    status = ask(settings_for(config), Request("status"))
+    settings = settings_for(config)
+    if not State.exists(settings.state_dir):
+        click.echo(State.absence(settings.state_dir), err=True)
+        raise click.exceptions.Exit(NOT_RUNNING)
+    status = ask(settings, Request("status"))
     if as_json:
         click.echo(json.dumps(status))
     else:

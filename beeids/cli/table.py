@@ -12,7 +12,7 @@ from time import process_time
 
 import click
 
-from beeids.cli.options import PATH, json_option
+from beeids.cli.options import PATH, json_option, seed_option
 from beeids.cli.replay import counted, say
 from beeids.cli.table_output import print_evaluation, print_selection
 from beeids.collect.sheet import BATCH_ROWS, Part, Sheet
@@ -28,12 +28,21 @@ _FORMULA = re.compile(r"(?![-+]\d+(?:\.\d+)?\Z)[-+=@\t\r]").match
 
 _table = click.argument("table", metavar="CSV")
 _label = click.option("--label", required=True, metavar="COL", help="The column of classes.")
-_other_label = click.option("--label", metavar="COL", help="[default: as in training]")
-_drop = click.option("--drop", multiple=True, metavar="COL", help="A column not to learn from.")
-_category = click.option(
-    "--category", multiple=True, metavar="COL", help="A column whose numbers are only names."
+_other_label = click.option(
+    "--label", metavar="COL", help="The column of classes.  [default: as in training]"
 )
-_model = click.option("--model", "path", required=True, type=PATH)
+_drop = click.option(
+    "--drop", multiple=True, metavar="COL", help="A column not to learn from. May be repeated."
+)
+_category = click.option(
+    "--category",
+    multiple=True,
+    metavar="COL",
+    help="A column whose numbers are only names. May be repeated.",
+)
+_model = click.option(
+    "--model", "path", required=True, type=PATH, metavar="FILE", help="The model of the table."
+)
 
 
 @click.group("table")
@@ -50,10 +59,14 @@ def command() -> None:
 @_drop
 @_category
 @click.option(
-    "--method", type=click.Choice(list(tabular.METHODS)), default="forest", show_default=True
+    "--method",
+    type=click.Choice(list(tabular.METHODS)),
+    default="forest",
+    show_default=True,
+    help="How to learn.",
 )
 @click.option("--select", type=click.Choice(tabular.SELECTIONS), help="Narrow the features first.")
-@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N")
+@seed_option
 @_model
 def train(
     table: str,
@@ -65,7 +78,7 @@ def train(
     seed: int,
     path: Path,
 ) -> None:
-    """Learn to predict the column LABEL from the others."""
+    """Learn to predict the column --label from the others."""
     sheet = Sheet(table)
     categories, rows = list(map(sheet.find, category)), _training_rows(sheet, label, drop)
     start = process_time()
@@ -130,7 +143,12 @@ def evaluate(table: str, path: Path, label: str | None, as_json: bool) -> None:
 @_drop
 @_category
 @click.option(
-    "--select", "way", type=click.Choice(tabular.SELECTIONS), default="mfst", show_default=True
+    "--select",
+    "way",
+    type=click.Choice(tabular.SELECTIONS),
+    default="mfst",
+    show_default=True,
+    help="How to narrow the features.",
 )
 @json_option
 def select(

@@ -14,6 +14,7 @@ from beeids.cli.options import (
     logs_argument,
     model_option,
     part_option,
+    seed_option,
     spark_option,
     timezone_option,
 )
@@ -36,14 +37,7 @@ SHOWN_BANS = 10
 @format_option
 @timezone_option
 @config_option
-@click.option(
-    "--seed",
-    type=click.IntRange(min=0),
-    default=0,
-    show_default=True,
-    metavar="N",
-    help="The same logs and seed give the same model.",
-)
+@seed_option
 @click.option(
     "--labels",
     "labels_path",
