@@ -1,11 +1,11 @@
 """A file in which someone has labelled clients."""
 
-import csv
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from beeids.addresses import NO_ADDRESS, parse_address, source_of
+from beeids.collect.tables import read_words
 from beeids.errors import BeeidsError
 from beeids.learn.kinds import is_kind
 from beeids.swarm.founders import HOSTILE, ORDINARY
@@ -53,30 +53,16 @@ def read_labels(
 
 def _rows(path: Path, columns: list[str]) -> Iterator[tuple[int, dict[str, str]]]:
     """Yield line numbers and rows, in lower case, from below the header that has `columns`."""
-    try:
-        lines = path.read_text("utf-8-sig", errors="replace").lower().split("\n")
-        start, delimiter, header = _header(path, lines, columns)
-        reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
-        for cells in reader:
-            row = dict(zip(header, map(str.strip, cells), strict=False))
-            yield start + reader.line_num, {name: row.get(name, "") for name in (*columns, "kind")}
-    except OSError as error:
-        raise BeeidsError(f"Cannot read the labels {path}: {error.strerror}.") from error
-    except csv.Error as error:
+    header: list[str] = []
+    for line, cells in read_words(str(path)):
+        words = list(map(str.lower, cells))
+        if header:
+            row = dict(zip(header, words, strict=False))
+            yield line, {name: row.get(name, "") for name in (*columns, "kind")}
+        elif set(columns) <= set(words):  # people put titles above it
+            header = words
+    if not header:
         raise BeeidsError(
-            f"{path} is not CSV ({error}). Check that its quotes are paired."
-        ) from error
-
-
-def _header(path: Path, lines: list[str], columns: list[str]) -> tuple[int, str, list[str]]:
-    """Spreadsheets choose their own delimiter, and people put titles above the header."""
-    for number, line in enumerate(lines, 1):
-        for delimiter in ",;\t|":
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            header = [cell.strip() for cell in cells]
-            if set(columns) <= set(header):
-                return number, delimiter, header
-    raise BeeidsError(
-        f"{path} has no header with the columns {', '.join(columns)}. "
-        "Add one, and save the file as CSV in UTF-8."
-    )
+            f"{path} has no header with the columns {', '.join(columns)}. "
+            "Add one, and save the file as CSV in UTF-8."
+        )

@@ -28,16 +28,28 @@ class Row(NamedTuple):
 
 def read_rows(path: str) -> Iterator[Row]:
     """Yield the header, and then each row that is not blank, cut or filled to the same width."""
-    name = name_of(path)
+    return _shaped(_read(path, words_only=False), name_of(path))
+
+
+def read_words(path: str) -> Iterator[Row]:
+    """Yield the rows that are not blank, of any width, for a reader that wants a few plain words.
+
+    What other cells hold, such as notes in another encoding, is then no reason to refuse a file.
+    """
+    return _read(path, words_only=True)
+
+
+def _read(path: str, words_only: bool) -> Iterator[Row]:
+    name, errors = name_of(path), "replace" if words_only else "strict"
     try:
         with opened(path) as file:
-            text = TextIOWrapper(cast(BinaryIO, decompressed(file)), "utf-8-sig", newline="")
+            text = TextIOWrapper(cast(BinaryIO, decompressed(file)), "utf-8-sig", errors, "")
             lines = _lines(text, name)
             head = list(islice(lines, _LOOKED_AT))
             if is_arff(head):
-                yield from _shaped(starmap(Row, arff_rows(chain(head, lines), name)), name)
+                yield from starmap(Row, arff_rows(chain(head, lines), name))
             else:
-                yield from _shaped(_rows(head, lines, name), name)
+                yield from _rows(head, lines, name, words_only)
     except UnicodeDecodeError:
         raise BeeidsError(f"{name} is not text in UTF-8. Save it as CSV UTF-8.") from None
     except DAMAGE as error:
@@ -51,15 +63,18 @@ def _lines(text: TextIO, name: str) -> Iterator[str]:
         yield line
 
 
-def _rows(head: list[str], lines: Iterator[str], name: str) -> Iterator[Row]:
+def _rows(head: list[str], lines: Iterator[str], name: str, words_only: bool) -> Iterator[Row]:
     csv.field_size_limit(LONGEST_LINE)
     # A decimal comma can be in every row, but is not in the header too, as a delimiter is.
     delimiter = max(";\t|,", key=lambda mark: _lines_alike(head, mark))
-    reader = csv.reader(chain(head, lines), delimiter=delimiter, skipinitialspace=True)
+    # The blank line that is added comes out as a last, empty row, unless a quote swallows it.
+    padded = chain(head, lines, [""])
+    reader = csv.reader(padded, delimiter=delimiter, skipinitialspace=True, strict=words_only)
+    cells: list[str] = []
     try:
         for cells in reader:
             cells = list(map(str.strip, cells))
-            has_commas = delimiter == "," and "," in "".join(cells)
+            has_commas = not words_only and delimiter == "," and "," in "".join(cells)
             if has_commas and (unclear := next(filter(_UNCLEAR_NUMBER, cells), None)):
                 raise BeeidsError(
                     f"{name}, line {reader.line_num}: the comma in {quoted(unclear)} may mark "
@@ -68,7 +83,11 @@ def _rows(head: list[str], lines: Iterator[str], name: str) -> Iterator[Row]:
             if any(cells) and not (reader.line_num == 1 and cells[0].lower().startswith("sep=")):
                 yield Row(reader.line_num, cells)
     except csv.Error as error:
-        raise BeeidsError(f"{name}, line {reader.line_num}: {error}. Mend that line.") from error
+        raise BeeidsError(
+            f"{name} is not CSV ({error}, by line {reader.line_num}). Pair its quotes."
+        ) from error
+    if cells:
+        raise BeeidsError(f"{name} is not CSV, as a quote is never closed. Pair its quotes.")
 
 
 def _lines_alike(head: list[str], delimiter: str) -> int:

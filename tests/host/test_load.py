@@ -206,6 +206,7 @@ def test_replay_finds_the_incident_however_the_series_is_saved(tmp_path, text):
         ("timestamp,cpu\n2026-01-02,high\n", "No column"),
         (CLEAN + "2026-01-02,high\n", "line 722: 'high' under 'value' is not a number"),
         ('timestamp,cpu\n2026-01-02,"1,250"\n', "thousands or decimals"),
+        ('timestamp,cpu,note\n2026-01-02,5,"oops\n2026-01-03,6,\n', "quote is never closed"),
         ("timestamp,cpu\n2026-01-02,5,7\n", "more cells"),
     ],
 )
