@@ -5,12 +5,12 @@ import os
 import signal
 import socket
 import subprocess
-import sys
 from io import FileIO
 from pathlib import Path
 from typing import Any
 
 from beeids.collect.host.files.reading import stamp_of
+from beeids.daemon.children import start_child
 from beeids.errors import BeeidsError
 from beeids.events.files import Verdict
 
@@ -52,14 +52,14 @@ class Reader:
             line.close()
 
     def _start(self) -> tuple[subprocess.Popen[bytes], socket.socket]:
-        # Without -P, a numpy.py among the files in the working folder would be run.
-        command = [sys.executable, "-P", "-m", "beeids.daemon.file_reader", *self._arguments]
         try:
             line, its_end = socket.socketpair()
             with its_end:
-                quiet = subprocess.DEVNULL
-                process = subprocess.Popen(
-                    command, stdin=its_end.fileno(), stdout=quiet, stderr=quiet, process_group=0
+                process = start_child(
+                    "beeids.daemon.file_reader",
+                    *self._arguments,
+                    stdin=its_end.fileno(),
+                    output=subprocess.DEVNULL,
                 )
             self._child = process, line
             complaint = _received(line)

@@ -11,11 +11,11 @@ import resource
 import signal
 import socket
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
+from beeids.daemon.children import go_first_if_memory_ends
 from beeids.daemon.examiner import MOST_MEGABYTES, MOST_SECONDS
 from beeids.errors import BeeidsError
 from beeids.learn.files.model import FileModel
@@ -28,8 +28,7 @@ def _limit_memory() -> None:
     most = psutil.Process().memory_info().vms + (MOST_MEGABYTES << 20)
     if hard == resource.RLIM_INFINITY or most < hard:
         resource.setrlimit(resource.RLIMIT_AS, (most, hard))
-    with suppress(OSError):
-        Path("/proc/self/oom_score_adj").write_text("1000")
+    go_first_if_memory_ends()
 
 
 def _answer(model: FileModel | None, name: bytes, handle: int) -> object:

@@ -12,6 +12,7 @@ from beeids.adaptation import Adaptation, adapt
 from beeids.collect.files import LogReader
 from beeids.collect.follow import Log, logs_on_disk
 from beeids.collect.reading import Reading
+from beeids.daemon.children import go_first_if_memory_ends
 from beeids.errors import BeeidsError
 from beeids.events import Batch
 from beeids.model import Model
@@ -56,10 +57,8 @@ def batches_on_disk(logs: list[Log], problems: list[str]) -> Iterator[Batch]:
 
 def main() -> None:
     job = Job.model_validate_json(sys.stdin.buffer.read())
-    # The web server comes first for the processor, and this process goes first if memory ends.
-    os.nice(10 if job.yielding else 0)
-    with suppress(OSError):
-        Path("/proc/self/oom_score_adj").write_text("1000")
+    os.nice(10 if job.yielding else 0)  # the web server comes first
+    go_first_if_memory_ends()
     problems: list[str] = []
     try:
         adaptation = adapt(job.model, batches_on_disk(job.logs, problems))

@@ -1,7 +1,6 @@
 """Keeps a model at hand: loads the file when it changes, and relearns it when that is due."""
 
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from beeids.adaptation import DAY, Verdict
 from beeids.collect.follow import logs_in
 from beeids.config import Settings
 from beeids.daemon import learner
+from beeids.daemon.children import start_child
 from beeids.errors import BeeidsError
 from beeids.model import Model
 from beeids.respond.alerts import Alerts
@@ -28,11 +28,7 @@ class _Child:
     def __init__(self, job: learner.Job, wake: Callable[[], None]) -> None:
         self.output: tuple[bytes, bytes] | None = None
         pipe = subprocess.PIPE
-        # -P keeps the working folder off the import path; Ctrl-C is for the daemon alone.
-        command = [sys.executable, "-P", "-m", learner.__name__]
-        self.process = subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, stderr=pipe, process_group=0
-        )
+        self.process = start_child(learner.__name__, stdin=pipe, output=pipe)
         threading.Thread(target=self._wait, args=(job, wake), daemon=True).start()
 
     def _wait(self, job: learner.Job, wake: Callable[[], None]) -> None:

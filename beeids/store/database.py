@@ -1,12 +1,12 @@
 """The file state.db: its tables, how it is opened, and what can go wrong with it."""
 
 import errno
-import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from beeids.databases import open_database, version_of
 from beeids.errors import BeeidsError
 
 VERSION = 1
@@ -66,25 +66,12 @@ class DamageError(StateError):
 def connect(path: Path, patience: float = 5.0) -> sqlite3.Connection:
     """Open the file, or make it. `patience` is how long to wait for another writer."""
     with explained(path), ExitStack() as on_failure:
-        # SQLite gives its side files the mode and owner of this one.
-        os.close(os.open(path, os.O_CREAT | os.O_RDONLY, 0o600))
-        db = sqlite3.connect(path, patience)
+        db = open_database(path, VERSION, patience, cache_kib=8192)
         on_failure.callback(db.close)
-        (version,) = db.execute("PRAGMA user_version").fetchone()
-        if version == 0:
-            db.execute("PRAGMA journal_mode = WAL")
+        if not version_of(db):
             db.executescript(
                 f"BEGIN IMMEDIATE; {TABLES} {INDEXES} PRAGMA user_version = {VERSION}; COMMIT;"
             )
-        elif version != VERSION:
-            raise BeeidsError(
-                f"{path} has format {version}, and this beeids reads format {VERSION}. "
-                "Use the beeids that wrote it, or move it away to start afresh."
-            )
-        # A power cut may undo the last commits, but only whole, so their lines are reread.
-        db.execute("PRAGMA synchronous = NORMAL")
-        db.execute("PRAGMA cache_size = -8192")  # KiB
-        db.execute("PRAGMA journal_size_limit = 8388608")  # or one large commit keeps its room
         on_failure.pop_all()
     return db
 

@@ -485,5 +485,5 @@ def test_a_baseline_that_cannot_be_used_is_named_and_left_alone(site, version):
     site.launch()
     (warning,) = wait_for(lambda: site.turn() or site.notices)
     assert "Files are not being watched" in warning
-    assert "take a new baseline" in files(site, "accept").stderr
+    assert "move it away" in files(site, "accept").stderr.lower()
     assert path.read_bytes() == before

@@ -4,15 +4,15 @@ A change enters all three, and the queue for a verdict, in one transaction, so t
 part them. The daemon and the commands may have the database open at once.
 """
 
-import os
 import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from beeids.collect.host.files.docket import Docket
+from beeids.databases import open_database
 from beeids.errors import BeeidsError
 from beeids.events.files import GRAVE, Concern, How, Kind
 
@@ -87,44 +87,22 @@ def opened(folder: Path) -> Iterator["Baseline"]:
     """What has not been committed by the end is undone."""
     path = folder / FILE_NAME
     try:
-        _create(path)
-        db = sqlite3.connect(path, _PATIENCE, isolation_level="IMMEDIATE")
         try:
-            (version,) = db.execute("PRAGMA user_version").fetchone()
-            if version == 0:
-                db.execute("PRAGMA journal_mode = WAL")
-            elif version != VERSION:
-                raise BeeidsError(
-                    f"{path} has format {version}, and this beeids reads format {VERSION}. "
-                    "Use the beeids that wrote it, or move it away to take a new baseline."
-                )
+            folder.mkdir(mode=0o750, parents=True, exist_ok=True)
+            db = open_database(path, VERSION, _PATIENCE, cache_kib=512)
+        except OSError as error:
+            raise _unusable(path, str(error.strerror)) from error
+        with closing(db):
+            db.isolation_level = "IMMEDIATE"
             if not db.execute("PRAGMA table_info(verdicts)").fetchall():  # the newest table
                 db.executescript(_SCHEMA)
-            db.execute("PRAGMA synchronous = NORMAL")  # a commit lost to a power cut is redone
-            db.execute("PRAGMA cache_size = -512")  # KiB
-            db.execute("PRAGMA journal_size_limit = 4194304")
             yield Baseline(db)
-        finally:
-            db.close()
     except sqlite3.OperationalError as error:
         raise _unusable(path, str(error)) from error
     except sqlite3.DatabaseError as error:
         raise BeeidsError(
             f"{path} is damaged ({error}). Move it away to take a new baseline."
         ) from error
-
-
-def _create(path: Path) -> None:
-    """Give it to the folder's owner, even as root. SQLite does the same for its side files."""
-    try:
-        path.parent.mkdir(mode=0o750, parents=True, exist_ok=True)
-        with suppress(FileExistsError):
-            os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
-            if os.geteuid() == 0:
-                owner = path.parent.stat()
-                os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
-    except OSError as error:
-        raise _unusable(path, str(error.strerror)) from error
 
 
 def _unusable(path: Path, cause: str) -> BeeidsError:
