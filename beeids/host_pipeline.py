@@ -13,7 +13,7 @@ from beeids.features.host.chains import Chains
 from beeids.features.host.files import Files, NewScript
 from beeids.features.host.load import Loads
 from beeids.features.host.programs import Programs
-from beeids.features.host.traffic import Traffic
+from beeids.features.host.requests import RecentRequests
 from beeids.memory import Memory
 
 
@@ -22,8 +22,8 @@ class HostPipeline:
 
     def __init__(self, memory: Memory) -> None:
         self._loads, self._programs, self._files = Loads(memory), Programs(memory), Files(memory)
-        self._traffic = Traffic()
-        self._chains = Chains(self._traffic)
+        self._requests = RecentRequests()
+        self._chains = Chains(self._requests)
         self._incidents = Incidents(memory)
 
     @property
@@ -31,7 +31,7 @@ class HostPipeline:
         return self._loads.strained_since
 
     def feed_lines(self, batch: Batch) -> list[Chain]:
-        self._traffic.add(batch)
+        self._requests.add(batch)
         return list(self._chains.read(batch))
 
     def feed_load(self, load: Load) -> list[Notice]:
@@ -54,7 +54,7 @@ class HostPipeline:
 
     def _requests_behind(self, sighting: HostSighting) -> str:
         if sighting.topic != "host":
-            return self._traffic.senders(sighting.time)
+            return self._requests.senders(sighting.time)
         # Strain often begins as a spike, and the incident's one alert is then the spike's.
         surging = sighting.values.keys() & {"strain", "spike"}
-        return self._traffic.busiest(sighting.time) if surging else ""
+        return self._requests.busiest(sighting.time) if surging else ""

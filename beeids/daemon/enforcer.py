@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from beeids.addresses import Network, NetworkSet
 from beeids.daemon.lifting import lift
 from beeids.daemon.quarantine import Quarantine
-from beeids.daemon.vetting import Verdicts, Vetting
+from beeids.daemon.vetting import Vetted, Vetting
 from beeids.daemon.watch import Watch
 from beeids.errors import BeeidsError
 from beeids.events import Decision
@@ -40,12 +40,12 @@ class Enforcer:
     def enforce(self, decisions: Sequence[Decision]) -> tuple[list[Decision], list[Decision]]:
         """Return the alarms, and the bans that have come into force. The caller commits."""
         pipeline, backend = self._watch.pipeline, self.quarantine.backend
-        verdicts = self._vet([decision for decision in decisions if decision.event == "ban"])
-        alarms = [decision for decision in decisions if decision.event == "alarm"] + verdicts.alarms
+        vetted = self._vet([decision for decision in decisions if decision.event == "ban"])
+        alarms = [decision for decision in decisions if decision.event == "alarm"] + vetted.alarms
         for alarm in alarms:
             self._state.record(alarm, backend, "made")
-        made = self.quarantine.enforce(verdicts.bans, time.time())
-        wanted = {(ban.source, ban.service) for ban in verdicts.bans + verdicts.spared}
+        made = self.quarantine.enforce(vetted.bans, time.time())
+        wanted = {(ban.source, ban.service) for ban in vetted.bans + vetted.spared}
         for source, service in wanted - {(ban.source, ban.service) for ban in made}:
             pipeline.withdraw(source, service)
         for ban in made:
@@ -53,10 +53,10 @@ class Enforcer:
             if (ban.source, ban.service) not in wanted or ban.basis == "quorum":
                 pipeline.impose(ban)
             pipeline.vouch_for(ban)
-        self.overrule([ban.source for ban in verdicts.spared])
+        self.overrule([ban.source for ban in vetted.spared])
         if made and blocks(backend):
             self.leaks.blocked(made, time.time())
-        self._crawlers += [ban.source for ban in verdicts.mistaken]
+        self._crawlers += [ban.source for ban in vetted.mistaken]
         return alarms, made
 
     def unban(self, targets: NetworkSet, reason: str) -> list[Network]:
@@ -112,14 +112,14 @@ class Enforcer:
         self._state.save_document("vetting", self.vetting.state())
         self._state.commit()
 
-    def _vet(self, bans: list[Decision]) -> Verdicts:
+    def _vet(self, bans: list[Decision]) -> Vetted:
         now, live, others = time.time(), list[Decision](), list[Decision]()
         verify = self.quarantine.settings.verify_crawlers
         for ban in bans:
             (live if verify and self.quarantine.is_current(ban, now) else others).append(ban)
-        verdicts = self.vetting.review(live)
-        verdicts.bans[:0] = others
-        return verdicts
+        vetted = self.vetting.review(live)
+        vetted.bans[:0] = others
+        return vetted
 
     def _insist_on_lifting(self, targets: NetworkSet, reason: str) -> None:
         try:

@@ -27,7 +27,7 @@ class _Case:
 
 
 @dataclass(slots=True)
-class Verdicts:
+class Vetted:
     bans: list[Decision] = field(default_factory=list)  # to go ahead
     spared: list[Decision] = field(default_factory=list)  # never to be made
     mistaken: list[Decision] = field(default_factory=list)  # made, and to be lifted
@@ -82,41 +82,41 @@ class Vetting:
         self._cases = [case for case in self._cases if not targets.overlaps(case.ban.source)]
         return [case.ban for case in closed if case.held_until]
 
-    def review(self, bans: Iterable[Decision]) -> Verdicts:
+    def review(self, bans: Iterable[Decision]) -> Vetted:
         """Take new bans, and return what is now settled about them and about earlier ones."""
-        verdicts, now = Verdicts(), time.monotonic()
+        vetted, now = Vetted(), time.monotonic()
         for ban in bans:
             if not (engine := _engine_for(ban)):
-                verdicts.bans.append(ban)
+                vetted.bans.append(ban)
                 continue
             source = span_of(ban.source)[0]
             address = self._ipv6.get(source, source)
             genuine, until = self._known.get((engine, address), (False, 0.0))
             if now < until:
-                (verdicts.spared if genuine else verdicts.bans).append(ban)
+                (vetted.spared if genuine else vetted.bans).append(ban)
             elif len(self._cases) < MOST_OPEN:
                 self._open(ban, engine, address, held=True)
             else:
-                verdicts.bans.append(ban)
-        self._cases = [case for case in self._cases if not self._settle(case, verdicts, now)]
-        return verdicts
+                vetted.bans.append(ban)
+        self._cases = [case for case in self._cases if not self._settle(case, vetted, now)]
+        return vetted
 
     def _open(self, ban: Decision, engine: Engine, address: int, held: bool) -> None:
         held_until = time.monotonic() + HOLD_SECONDS if held else None
         answer = self._resolver.ask(engine, address)
         self._cases.append(_Case(ban, address, engine, answer, held_until))
 
-    def _settle(self, case: _Case, verdicts: Verdicts, now: float) -> bool:
+    def _settle(self, case: _Case, vetted: Vetted, now: float) -> bool:
         answered = case.answer.done()
         genuine = case.answer.result() if answered else None
         if genuine is not None:
             _keep(self._known, (case.engine, case.address), (genuine, now + CACHE_SECONDS))
         if genuine:
             reason = f"{case.ban.reason}; not banned: DNS confirms a crawler of {case.engine.name}"
-            verdicts.alarms.append(replace(case.ban, event="alarm", until=None, reason=reason))
-            (verdicts.spared if case.held_until else verdicts.mistaken).append(case.ban)
+            vetted.alarms.append(replace(case.ban, event="alarm", until=None, reason=reason))
+            (vetted.spared if case.held_until else vetted.mistaken).append(case.ban)
         elif case.held_until and (answered or now >= case.held_until):
-            verdicts.bans.append(case.ban)
+            vetted.bans.append(case.ban)
             case.held_until = None
         return answered
 

@@ -6,7 +6,7 @@ from beeids.alarm.policy import Policy
 from beeids.collect.parser import Parser
 from beeids.features.host.chains import MOST_OPEN, Chains
 from beeids.features.host.files import NewScript
-from beeids.features.host.traffic import Traffic
+from beeids.features.host.requests import RecentRequests
 from beeids.pipeline import Pipeline
 from tests.rig.replay import CHROME, NOW, bans_in, line, trained
 
@@ -30,7 +30,7 @@ def visit():
 
 
 def chain_decisions(*steps):
-    pipeline, traffic = Pipeline(trained("blog")[1], Policy()), Traffic()
+    pipeline, traffic = Pipeline(trained("blog")[1], Policy()), RecentRequests()
     chains, found = Chains(traffic), []
     for step in steps:
         if isinstance(step, NewScript):
@@ -157,7 +157,7 @@ def test_a_browser_whose_assets_come_from_elsewhere_is_only_alerted_on():
 
 
 def test_of_thousands_of_new_scripts_only_the_last_cost_a_pass_over_the_traffic():
-    traffic = Traffic()
+    traffic = RecentRequests()
     traffic.add(Parser().parse(post() + call()))
     assert len(list(Chains(traffic).open([UPLOADED] * 5000))) == MOST_OPEN
 
@@ -173,6 +173,6 @@ def test_of_thousands_of_new_scripts_only_the_last_cost_a_pass_over_the_traffic(
     ],
 )
 def test_a_key_in_a_senders_path_is_not_told(path, told):
-    traffic = Traffic()
+    traffic = RecentRequests()
     traffic.add(Parser().parse(line(SOURCE, f"POST {path}", 200)))
     assert f"(POST {told} -> 200)" in traffic.senders(NOW)

@@ -14,7 +14,13 @@ from beeids.events import Batch, Request
 from beeids.events.files import is_within
 from beeids.features.host import Chain
 from beeids.features.host.files import NewScript
-from beeids.features.host.traffic import KEPT_SECONDS, NEAR_SECONDS, Traffic, shown, writes_in
+from beeids.features.host.requests import (
+    KEPT_SECONDS,
+    NEAR_SECONDS,
+    RecentRequests,
+    shown,
+    writes_in,
+)
 from beeids.text import printable
 
 OPEN_SECONDS = 3600.0  # for which a new script waits for its first request
@@ -88,15 +94,15 @@ class _Lead:
 class Chains:
     """The log and the file watcher may be read in either order."""
 
-    def __init__(self, traffic: Traffic) -> None:
-        self._traffic = traffic
+    def __init__(self, requests: RecentRequests) -> None:
+        self._requests = requests
         self._leads: deque[_Lead] = deque(maxlen=MOST_OPEN)
 
     def open(self, scripts: Sequence[NewScript]) -> Iterator[Chain]:
         """Each costs a pass over the recent traffic, so of a great many only the last count."""
         if not (scripts := scripts[-MOST_OPEN:]):
             return
-        lines = self._traffic.since(min(script.time for script in scripts) - KEPT_SECONDS)
+        lines = self._requests.since(min(script.time for script in scripts) - KEPT_SECONDS)
         for lead in map(_Lead, scripts):
             yield from lead.follow(lines)
             if not lead.closed:

@@ -27,7 +27,7 @@ _WRITES = tuple(f"{method} ".encode() for method in WRITING)
 _SECRET = re.compile(r"(?<=[/.])(?=[^/.]*[\dA-Z])[^/.]{16,}|(?<=//)[^/]*(?=@)")
 
 
-class Traffic:
+class RecentRequests:
     def __init__(self) -> None:
         self._batches: deque[Batch] = deque()
 
