@@ -9,12 +9,13 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from importlib.resources import files
+from operator import itemgetter
 from pathlib import Path
 
 from beeids.features.vector import FEATURES, Vector
 
 TABLE = Path(str(files("beeids.swarm") / "founders.csv.gz"))
-_HEADER = ["site", "kind", "count", *(feature.name for feature in FEATURES)]
+HEADER = ["site", "kind", "count", *(feature.name for feature in FEATURES)]
 
 # A client's label is one of these, or the kind of its attack.
 ORDINARY, HOSTILE = "benign", "hostile"
@@ -44,11 +45,12 @@ class Examples:
 
 
 def load_founders() -> dict[str, Examples]:
+    """A feature that the table lacks reads as 0, so that it can be tried before a rebuild."""
     sites: dict[str, Examples] = {}
     with gzip.open(TABLE, "rt", newline="") as text:
         header, *rows = csv.reader(text)
-    assert header == _HEADER, "the features have changed: run scripts/founders.py"
-    for site, kind, count, *values in rows:
+    pick = itemgetter(*(header.index(name) if name in header else -1 for name in HEADER))
+    for site, kind, count, *values in (pick([*row, "0"]) for row in rows):
         examples = sites.get(site) or sites.setdefault(site, Examples())
         examples.add(kind, tuple(map(int, values)), int(count))
     return sites
@@ -60,5 +62,5 @@ def save_founders(sites: dict[str, Examples]) -> None:
         for site, examples in sorted(sites.items())
         for kind, vector, count in sorted(examples.rows(), key=lambda row: (row[1], row[0]))
     ]
-    text = "".join(",".join(map(str, row)) + "\n" for row in [_HEADER, *rows])
+    text = "".join(",".join(map(str, row)) + "\n" for row in [HEADER, *rows])
     TABLE.write_bytes(gzip.compress(text.encode(), mtime=0))

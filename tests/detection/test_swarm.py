@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from beeids.features.vector import FEATURES, PLACES, Role, coarsen
+from beeids.features.vector import FEATURES, PLACES, Role, coarsen, vector_of
 from beeids.swarm import founders
 from beeids.swarm.colony import hunters_in, stingers_after
 from beeids.swarm.detectors import Jury, holds
@@ -97,3 +97,14 @@ def test_the_founders_hold_only_labels_and_numbers():
         re.fullmatch(r"[a-z-]+,(benign|probe|exploit|guess|spam|proxy)(,\d{1,6})+", row)
         for row in rows
     )
+
+
+def test_the_founders_have_been_rebuilt_since_the_features_changed():
+    with gzip.open(founders.TABLE, "rt") as table:
+        assert table.readline().strip().split(",") == founders.HEADER
+
+
+def test_a_feature_that_the_founders_lack_reads_as_zero(monkeypatch, tmp_path):
+    monkeypatch.setattr(founders, "TABLE", tmp_path / "founders.csv.gz")
+    founders.TABLE.write_bytes(gzip.compress(b"site,kind,count,use\nblog,benign,3,2\n"))
+    assert founders.load_founders()["blog"].ordinary == {vector_of({"use": 2}): 3}
