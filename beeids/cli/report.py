@@ -1,7 +1,9 @@
 """`beeids report`: write one HTML page about the daemon's history, or about logs."""
 
 import json
+import os
 import time
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -108,8 +110,18 @@ def _write(page: str, path: Path, opening: bytes) -> None:
                     raise BeeidsError(
                         f"{path} is not a report, so it is left alone. Choose another --output."
                     )
+        with suppress(FileExistsError):
+            _create_private(path)
         path.write_text(page, encoding="utf-8")
     except OSError as error:
         raise BeeidsError(
             f"Cannot write {path}: {error.strerror}. Choose another --output."
         ) from error
+
+
+def _create_private(path: Path) -> None:
+    """The page names clients, and the current folder may well be the web root."""
+    descriptor = os.open(path, os.O_CREAT | os.O_EXCL, 0o600)
+    with suppress(KeyError, PermissionError):  # not under sudo
+        os.fchown(descriptor, int(os.environ["SUDO_UID"]), -1)
+    os.close(descriptor)

@@ -142,6 +142,14 @@ def test_a_mistake_gets_one_message(rig, monkeypatch, arguments, message):
     assert rig.config.read_text() == before
 
 
+def test_a_new_report_is_private_to_whoever_asked_for_it(rig, tmp_path, monkeypatch):
+    asker = os.geteuid() or 4242
+    monkeypatch.setenv("SUDO_UID", str(asker))
+    page = tmp_path / "page.html"
+    run("report", SAMPLE_LOG, "--config", rig.config, "-o", page)
+    assert (page.stat().st_uid, page.stat().st_mode & 0o777) == (asker, 0o600)
+
+
 def test_every_act_is_a_kind_of_its_own():
     reasons = [act.phrase.format(n=2, s="s") for act in ACTS]
     kinds = {kind_of(Decision("ban", SOURCE, 0, reason)) for reason in reasons}
