@@ -1,7 +1,5 @@
 import os
 import re
-import subprocess
-import sys
 from ipaddress import ip_network
 from pathlib import Path
 
@@ -49,8 +47,7 @@ def test_the_shipped_file_states_the_defaults():
 
 
 def test_every_key_is_in_the_shipped_file_and_the_manual():
-    sections = [Settings, config.LogSettings, BanSettings]
-    sections += [config.QuarantineSettings, config.AlertSettings]
+    sections = [value for name, value in vars(config).items() if name.endswith("Settings")]
     keys = {field.alias or name for s in sections for name, field in s.model_fields.items()}
     for page in "etc/beeids.toml", "docs/settings.md":
         assert keys <= set(re.findall(r"\w+", (ROOT / page).read_text()))
@@ -129,8 +126,3 @@ def test_a_user_without_a_home_is_told_what_to_set(load, monkeypatch):
         monkeypatch.setattr(os, name, lambda: 1_234_567)
     with pytest.raises(BeeidsError, match="Set HOME"):
         load("")
-
-
-def test_the_quick_commands_do_without_numpy():
-    code = "import sys, beeids.cli.bans, beeids.cli.unban; sys.exit('numpy' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

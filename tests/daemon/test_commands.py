@@ -197,7 +197,7 @@ def test_bash_completes_commands_and_options(typed, offered):
 
 
 def test_the_commands_start_without_numpy():
-    names = {"status", "explain", "ban", "unban", "allow", "model"}
+    names = {"status", "explain", "bans", "ban", "unban", "allow", "model"}
     modules = ", ".join(f"beeids.cli.{name}" for name in names)
     code = f"import sys, beeids.daemon.desk, {modules}; sys.exit('numpy' in sys.modules)"
     assert names <= set(COMMANDS)
