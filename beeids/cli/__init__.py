@@ -5,6 +5,7 @@ import gc
 import os
 import sys
 from importlib import import_module
+from io import TextIOWrapper
 from typing import cast
 
 import click
@@ -89,4 +90,6 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Batches make millions of short-lived objects and no cycles, so collect less often.
     gc.set_threshold(100_000)
+    if isinstance(sys.stdout, TextIOWrapper):  # whatever the locale, since CSV and HTML go there
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     beeids()

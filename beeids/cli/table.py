@@ -15,7 +15,7 @@ import click
 from beeids.cli.options import PATH, json_option, seed_option
 from beeids.cli.replay import counted, say
 from beeids.cli.table_output import print_evaluation, print_selection
-from beeids.collect.sheet import BATCH_ROWS, Part, Sheet
+from beeids.collect.sheet import BATCH_ROWS, Column, Part, Sheet
 from beeids.collect.tables import quoted
 from beeids.errors import BeeidsError, needing
 from beeids.learn import measures, tabular
@@ -228,11 +228,18 @@ def _describe(rows: Part, labels: list[str], preparation: Preparation) -> None:
         "Categories": [name for name in kinds if kinds[name] == "category"],
         "Text": [name for name in kinds if kinds[name] == "text"],
         "Left out, since no value is common": sorted(rows.columns.keys() - kinds.keys()),
+        "Row numbers, which you probably want to --drop": [
+            name for name in kinds if _numbers_the_rows(rows.columns[name])
+        ],
         "Labels of only one row": [name for name, count in Counter(labels).items() if count == 1],
     }
     for title, names in notes.items():
         if names:
             say(f"{title}: {', '.join(map(quoted, names[:10]))}{' and more' * (len(names) > 10)}.")
+
+
+def _numbers_the_rows(cells: Column) -> bool:
+    return any(all(cell == number for number, cell in enumerate(cells, first)) for first in (0, 1))
 
 
 @contextmanager

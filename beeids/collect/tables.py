@@ -18,7 +18,9 @@ MISSING = frozenset({"", "?", "-", "na", "n/a", "#n/a", "nan", "null", "none"})
 
 _LOOKED_AT = 30  # lines, to find the delimiter and the header
 _PLAIN_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?").fullmatch
-_UNCLEAR_NUMBER = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}").fullmatch
+_THOUSANDS_COMMA = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}").fullmatch
+_THOUSANDS_POINT = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}").fullmatch
+_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+").fullmatch
 
 
 class Row(NamedTuple):
@@ -74,11 +76,11 @@ def _rows(head: list[str], lines: Iterator[str], name: str, words_only: bool) ->
     try:
         for cells in reader:
             cells = list(map(str.strip, cells))
-            has_commas = not words_only and delimiter == "," and "," in "".join(cells)
-            if has_commas and (unclear := next(filter(_UNCLEAR_NUMBER, cells), None)):
+            if not words_only and (unclear := _unclear_number(cells, delimiter)):
                 raise BeeidsError(
-                    f"{name}, line {reader.line_num}: the comma in {quoted(unclear)} may mark "
-                    "thousands or decimals. Write numbers with a decimal point and no commas."
+                    f"{name}, line {reader.line_num}: the {'comma' if ',' in unclear else 'point'} "
+                    f"in {quoted(unclear)} may mark thousands or decimals. Write numbers with a "
+                    "decimal point, and no commas or thousands separators."
                 )
             if any(cells) and not (reader.line_num == 1 and cells[0].lower().startswith("sep=")):
                 yield Row(reader.line_num, cells)
@@ -88,6 +90,16 @@ def _rows(head: list[str], lines: Iterator[str], name: str, words_only: bool) ->
         ) from error
     if cells:
         raise BeeidsError(f"{name} is not CSV, as a quote is never closed. Pair its quotes.")
+
+
+def _unclear_number(cells: list[str], delimiter: str) -> str | None:
+    if "," not in "".join(cells):
+        return None
+    if delimiter == ",":
+        return next(filter(_THOUSANDS_COMMA, cells), None)
+    if delimiter == ";" and any(map(_DECIMAL_COMMA, cells)):
+        return next(filter(_THOUSANDS_POINT, cells), None)
+    return None
 
 
 def _lines_alike(head: list[str], delimiter: str) -> int:

@@ -3,6 +3,7 @@ import gzip
 import io
 import json
 import lzma
+import os
 import subprocess
 import sys
 import tarfile
@@ -121,6 +122,20 @@ def test_a_class_named_like_a_formula_stays_text_and_a_number_stays_a_number(tab
     assert table("predict", rows).stdout.split()[1:4] == ["'=1+1", "-1", "'@a"]
 
 
+def test_a_column_of_row_numbers_is_pointed_out(table):
+    rows = [[at or "row", *row] for at, row in enumerate(flows(30))]
+    assert "want to --drop: 'row'." in table("train", rows, "--method", "slda").stderr
+
+
+def test_predictions_are_utf_8_in_any_locale(table):
+    table("train", "x,kind\n" + "1,Zoë\n9,b\n" * 5, "--method", "tree")
+    command = [sys.executable, "-m", "beeids", "table", "predict", "-", "--model", table.model]
+    printed = subprocess.check_output(
+        command, input=b"x\n1\n", env=os.environ | {"PYTHONIOENCODING": "ascii"}
+    )
+    assert printed.decode().split() == ["prediction", "Zoë"]
+
+
 def test_evaluate_prints_the_confusion_matrix_and_measures(table):
     table("train", "x,kind\n" + "1,0\n9,1\n" * 5, "--method", "tree")
     result = table("evaluate", "x,kind\n1,0\n1,0.0\n1,0\n9,0\n9,1\n9,?\n")
@@ -156,6 +171,7 @@ SLIP = [*flows(60), ["12 kB", "tcp", "open", "x", "worm"]]
         ("predict", SLIP, "line 62: '12 kB' under 'rate' is not a number"),
         ("predict", "rat,proto,calls\n1,a,b\n", "no column 'rate'. The nearest in its header are"),
         ("train", 'x,kind\n1,a\n"1,234.5",b\n', "line 3: '1,234.5' under 'x' is not a number"),
+        ("train", "x;y;kind\n9;0,5;a\n1.861;1,5;b\n", "line 3: the point in '1.861' may mark"),
         ("train", "x,kind\n1,a\n2,A\n", "same label"),
         ("train", "x,kind\n1,\n", "no row with a label"),
         ("train", "x,kind\n1,a\n1,b\n", "No column tells"),
