@@ -8,6 +8,7 @@ import numpy as np
 
 from beeids.alarm.policy import Policy
 from beeids.collect import journal
+from beeids.collect.echoes import Echoes
 from beeids.collect.follow import Lines
 from beeids.collect.health import LogHealth
 from beeids.config import Settings
@@ -38,6 +39,7 @@ class Watch:
         self._casebook = Casebook()
         self.host = Host(settings, self.memory, state, wake)
         self._health = LogHealth(state.document("health"))
+        self._echoes = Echoes()
         self._proxies = ProxyWatch()
         self.sources = Sources(settings, state.document("place"), wake)
         self._read_at = time.monotonic()
@@ -97,8 +99,8 @@ class Watch:
         outcomes: list[Decision | Notice] = [item for item in items if isinstance(item, Notice)]
         outcomes += self._check_health(news)
         batches = []
-        for log, batch, _ in news:
-            if len(batch):
+        for log, lines, _ in news:
+            if len(batch := self._echoes.without(log, lines, time.monotonic())):
                 now = time.time()
                 if self._jump:
                     stale = np.abs(batch.time + self._jump - now) < np.abs(batch.time - now)

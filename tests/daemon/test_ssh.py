@@ -3,6 +3,7 @@
 import shutil
 import signal
 import subprocess
+import time
 
 import psutil
 import pytest
@@ -182,3 +183,21 @@ def test_a_clock_set_back_past_the_first_start_hides_no_guesser(installed, machi
     installed.syslog.wait("topic=clock")
     assert guess(machine, GUESSER)
     assert "service=ssh" in installed.syslog.wait(f"action=ban source={GUESSER}")
+
+
+def test_failures_that_two_logs_repeat_count_once(rig):
+    def failures(address, count):
+        head = f"{time.strftime('%Y-%m-%dT%H:%M:%S+00:00', time.gmtime())} host sshd"
+        tried = f"Failed password for root from {address} port"
+        return "".join(f"{head}[{n}]: {tried} {n} ssh2\n" for n in range(2000, 2000 + count))
+
+    (copy := rig.log.with_name("copy.log")).touch()
+    rig.configure(logs=["access.log", "copy.log"])
+    rig.start()
+    for log in rig.log, copy:
+        log.write_text(failures(ADMIN, 5) + failures(GUESSER, 12))
+    with copy.open("ab") as last:
+        last.write(attack(FRAMED))
+    rig.syslog.wait(f"ban source={FRAMED}")
+    rig.syslog.wait(f"ban source={GUESSER}")
+    assert rig.bans().keys() == {GUESSER, FRAMED}
