@@ -35,7 +35,7 @@ class Statistics:
         rows = np.asarray(rows, np.float64)
         weights = np.broadcast_to(np.asarray(weights, np.float64), len(rows))
         classes, ids = np.unique(np.asarray(labels, object), return_inverse=True)
-        counts = np.bincount(ids, weights)
+        counts = np.bincount(ids, weights).astype(float)
         means = np.zeros((len(classes), rows.shape[1]))
         np.add.at(means, ids, rows * (weights / counts[ids])[:, None])
         centred = (rows - means[ids]) * np.sqrt(weights)[:, None]
@@ -69,8 +69,8 @@ class Discriminant:
         axes = _principal_axes(within + means.T * shares @ means, centre, variance)
 
         means, within = means @ axes, axes.T @ within @ axes
-        precision = np.linalg.pinv((1 - shrinkage) * within + shrinkage * np.eye(len(within)))
-        weights = precision @ means.T
+        shrunk = (1 - shrinkage) * within + shrinkage * np.eye(len(within))
+        weights = np.linalg.pinv(shrunk, hermitian=True) @ means.T
         self.weights: Floats = axes @ weights
         self.biases: Floats = -0.5 * np.sum(means * weights.T, axis=1) - centre @ self.weights
         self.biases += priors * np.log(shares)
