@@ -50,7 +50,7 @@ def speed(lines: int, folder: Path | None) -> None:
         subprocess.run(
             [*BEEIDS, "train", bench.log(bench.lines // 5), "--model", model], check=True
         )
-        print("| Command | Lines | Executors | Wall s | CPU s | Driver MB: Python | Java |")
+        print("| Command | Lines | Executors | Wall s | CPU s | Driver MB: Python | Java | Load |")
         for size, clusters in (lines // 10, [2]), (lines, [2, 1]):
             scan: list[str | Path] = ["scan", bench.log(size), "--json", "--model", model]
             _measure(scan, size, 0, plain)
@@ -82,7 +82,7 @@ def _measure(words: Sequence[str | Path], lines: int, executors: int, output: Pa
         raise click.ClickException(f"`beeids {words[0]}` failed.")
     wall = time.perf_counter() - start
     cells = words[0], f"{lines:,}", executors, round(wall), round(sum(cpu.values())), *peaks
-    print(f"| {' | '.join(map(str, cells))} | (load {os.getloadavg()[0]:.1f})", flush=True)
+    print(f"| {' | '.join(map(str, cells))} | {os.getloadavg()[0]:.1f} |", flush=True)
 
 
 def _serial_share(log: Path, model: Model) -> float:

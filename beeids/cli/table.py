@@ -5,7 +5,7 @@ import json
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from time import process_time
@@ -13,7 +13,7 @@ from time import process_time
 import click
 
 from beeids.cli.options import json_option
-from beeids.cli.replay import counted, say
+from beeids.cli.replay import cluster, counted, say, spark_option
 from beeids.cli.table_output import print_evaluation, print_selection
 from beeids.collect.sheet import BATCH_ROWS, Part, Sheet
 from beeids.collect.tables import quoted
@@ -21,8 +21,6 @@ from beeids.errors import BeeidsError, needing
 from beeids.learn import measures, tabular
 from beeids.learn.columns import NotANumberError, Preparation
 from beeids.store.table_model import TABLE_MODELS, Trained
-
-MOST_LABELS = 2 * max(tabular.METHODS.values())  # in a table that is scored
 
 _FORMULA = re.compile(r"(?![-+]\d+(?:\.\d+)?\Z)[-+=@\t\r]").match
 
@@ -56,6 +54,7 @@ def command() -> None:
 )
 @click.option("--select", type=click.Choice(tabular.SELECTIONS), help="Narrow the features first.")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N")
+@spark_option
 @_model
 def train(
     table: str,
@@ -65,20 +64,55 @@ def train(
     method: str,
     select: str | None,
     seed: int,
+    master: str | None,
     path: Path,
 ) -> None:
     """Learn to predict the column LABEL from the others."""
+    if master:
+        _train_on_cluster(master, table, label, drop, category, method, select, seed, path)
+        return
     sheet = Sheet(table)
     categories, rows = list(map(sheet.find, category)), _training_rows(sheet, label, drop)
     start = process_time()
     with _placed(sheet, rows):
         model = tabular.fit(rows.columns, rows.labels, method, select, seed, categories)
     seconds = process_time() - start
-    _describe(rows, tabular.respelled(rows.labels), model.inputs.preparation)
+    _describe(rows.columns, tabular.class_counts(rows.labels), model.inputs.preparation)
     TABLE_MODELS.save(Trained(sheet.find(label), model), path)
     say(
         f"Learned {len(model.classes):,} classes from {counted(model.inputs.width, 'feature')} "
         f"in {seconds:.2f} CPU seconds. Saved the model as {path}."
+    )
+
+
+def _train_on_cluster(
+    master: str,
+    pattern: str,
+    label: str,
+    drop: tuple[str, ...],
+    category: tuple[str, ...],
+    method: str,
+    select: str | None,
+    seed: int,
+    path: Path,
+) -> None:
+    if method not in ("forest", "slda"):
+        raise click.UsageError("--spark goes with --method forest or slda.")
+    if method == "forest" or select:
+        with needing("learn"):
+            import sklearn  # noqa: F401
+    with cluster(master, [pattern]) as spark:
+        from beeids.fleet.spark.sheets import Table
+        from beeids.fleet.spark.tables import fit
+
+        table = Table(spark, pattern, label, drop, category)
+        _mention_unlabelled(table.unlabelled)
+        model = fit(table, method, select, seed)
+    _describe(table.names, tabular.class_counts(table.labels), model.inputs.preparation)
+    TABLE_MODELS.save(Trained(table.label, model), path)
+    say(
+        f"Learned {len(model.classes):,} classes from {counted(model.inputs.width, 'feature')}. "
+        f"Saved the model as {path}."
     )
 
 
@@ -115,12 +149,14 @@ def evaluate(table: str, path: Path, label: str | None, as_json: bool) -> None:
         with _placed(sheet, rows):
             tally += model.tally(rows.columns, rows.labels)
         seconds["predicting"] += process_time() - before
-        if len({name for name, _ in tally}) > MOST_LABELS:
-            raise BeeidsError(f"{quoted(label)} has over {MOST_LABELS:,} labels. Check --label.")
+        if len({name for name, _ in tally}) > tabular.MOST_LABELS:
+            raise BeeidsError(
+                f"{quoted(label)} has over {tabular.MOST_LABELS:,} labels. Check --label."
+            )
     if not tally:
         raise sheet.no_labels(label)
     seconds["reading"] = process_time() - start - sum(seconds.values())
-    _mention_unlabelled(sheet)
+    _mention_unlabelled(sheet.unlabelled)
     if unknown := sorted({name for name, _ in tally} - set(model.classes)):
         say(f"The model never saw {counted(len(unknown), 'label')}, such as {quoted(unknown[0])}.")
     print_evaluation(tally, seconds, as_json)
@@ -151,7 +187,7 @@ def select(
     labels = tabular.checked(rows.labels, "forest")
     with _placed(sheet, rows):
         preparation, matrix = tabular.prepare(rows.columns, categories)
-    _describe(rows, labels, preparation)
+    _describe(rows.columns, Counter(labels), preparation)
     selector = SELECTORS[way]().fit(matrix, tabular.class_places(labels))
     kept = described(selector, preparation.features)
     print_selection(kept, as_json)
@@ -187,32 +223,31 @@ def update(table: str, path: Path, label: str | None, batch: int, as_json: bool)
         click.echo(json.dumps(fields) if as_json else line.format_map(fields))
     if not number:
         raise sheet.no_labels(label)
-    _mention_unlabelled(sheet)
+    _mention_unlabelled(sheet.unlabelled)
     TABLE_MODELS.save(Trained(trained.label, model), path)
     say(f"Saved the model as {path}, with {len(model.classes):,} classes.")
 
 
 def _training_rows(sheet: Sheet, label: str, drop: tuple[str, ...]) -> Part:
-    unwanted = set(map(sheet.find, [label, *drop]))
-    rows = sheet.whole([name for name in sheet.places if name not in unwanted], label)
-    _mention_unlabelled(sheet)
+    rows = sheet.whole(sheet.other_than([label, *drop]), label)
+    _mention_unlabelled(sheet.unlabelled)
     return rows
 
 
-def _mention_unlabelled(sheet: Sheet) -> None:
-    if sheet.unlabelled:
-        say(f"Left out {counted(sheet.unlabelled, 'row')} with no label.")
+def _mention_unlabelled(rows: int) -> None:
+    if rows:
+        say(f"Left out {counted(rows, 'row')} with no label.")
 
 
-def _describe(rows: Part, labels: list[str], preparation: Preparation) -> None:
+def _describe(columns: Collection[str], classes: Counter[str], preparation: Preparation) -> None:
     """Say how the table was understood, so that a slip in it shows."""
     kinds = {column.name: column.kind for column in preparation.columns}
-    say(f"Read {counted(len(labels), 'row')} and {counted(len(rows.columns), 'column')}.")
+    say(f"Read {counted(classes.total(), 'row')} and {counted(len(columns), 'column')}.")
     notes = {
         "Categories": [name for name in kinds if kinds[name] == "category"],
         "Text": [name for name in kinds if kinds[name] == "text"],
-        "Left out, since no value is common": sorted(rows.columns.keys() - kinds.keys()),
-        "Labels of only one row": [name for name, count in Counter(labels).items() if count == 1],
+        "Left out, since no value is common": sorted(set(columns) - kinds.keys()),
+        "Labels of only one row": [name for name, count in classes.items() if count == 1],
     }
     for title, names in notes.items():
         if names:
@@ -224,4 +259,4 @@ def _placed(sheet: Sheet, rows: Part) -> Iterator[None]:
     try:
         yield
     except NotANumberError as error:
-        raise BeeidsError(f"{sheet.name}, line {rows.lines[error.row]}: {error}") from error
+        raise error.at(sheet.name, rows.lines[error.row]) from error

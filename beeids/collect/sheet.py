@@ -1,7 +1,7 @@
 """A table's columns by name, a batch of rows at a time."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from difflib import get_close_matches
 from itertools import compress
 from sys import intern
@@ -11,8 +11,8 @@ from unicodedata import normalize
 import numpy as np
 from numpy.typing import NDArray
 
-from beeids.collect.files import name_of
-from beeids.collect.tables import Row, quoted, read_rows
+from beeids.collect.files import name_of, opened
+from beeids.collect.tables import Opener, Row, quoted, read_rows
 from beeids.errors import BeeidsError
 
 BATCH_ROWS = 4096
@@ -32,8 +32,8 @@ class Part(NamedTuple):
 
 
 class Sheet:
-    def __init__(self, path: str) -> None:
-        self.name, self._rows = name_of(path), read_rows(path)
+    def __init__(self, path: str, opener: Opener = opened) -> None:
+        self.name, self._rows = name_of(path), read_rows(path, opener)
         self.unlabelled = 0  # rows passed over so far
         # A column with no name is an index or a margin. A second `rate` is `rate.1`.
         self.places: dict[str, int] = {}
@@ -53,6 +53,10 @@ class Sheet:
             f"{self.name} has no column {quoted(wanted)}. The nearest in its header are "
             f"{', '.join(map(quoted, nearest))}."
         )
+
+    def other_than(self, unwanted: Collection[str]) -> list[str]:
+        found = set(map(self.find, unwanted))
+        return [name for name in self.places if name not in found]
 
     def batches(
         self, names: Collection[str], label: str | None = None, most_rows: int = BATCH_ROWS
@@ -87,23 +91,29 @@ class Sheet:
         return rows
 
     def whole(self, names: Collection[str], label: str) -> Part:
-        lines, labels, parts = [], [], []
+        parts, rows = [], 0
         for part in self.batches(names, label):
-            lines += part.lines
-            labels += part.labels
-            parts.append(part.columns)
-            if len(lines) * len(names) > MOST_CELLS:
+            parts.append(part)
+            rows += len(part.lines)
+            if rows * len(names) > MOST_CELLS:
                 raise BeeidsError(
                     f"{self.name} has over {MOST_CELLS:,} cells. Train on a sample of its rows, "
-                    "or stream them with `beeids table update`."
+                    "stream them with `beeids table update`, or use --spark."
                 )
-        if not lines:
+        if not parts:
             raise self.no_labels(label)
-        columns = {name: _joined([part.pop(name) for part in parts]) for name in names}
-        return Part(lines, columns, labels)
+        return joined(parts)
 
     def no_labels(self, label: str) -> BeeidsError:
         return BeeidsError(f"{self.name} has no row with a label. Fill in {quoted(label)}.")
+
+
+def joined(parts: Sequence[Part]) -> Part:
+    """The parts are emptied on the way, so that no column is held twice."""
+    names = list(parts[0].columns)
+    columns = {name: _joined([part.columns.pop(name) for part in parts]) for name in names}
+    lines = [line for part in parts for line in part.lines]
+    return Part(lines, columns, [label for part in parts for label in part.labels])
 
 
 def _folded(name: str) -> str:

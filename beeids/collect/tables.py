@@ -2,8 +2,8 @@
 
 import csv
 import re
-from collections.abc import Iterator
-from io import TextIOWrapper
+from collections.abc import Callable, Iterator
+from io import BufferedReader, TextIOWrapper
 from itertools import chain, islice, starmap
 from math import isfinite, nan
 from typing import BinaryIO, NamedTuple, TextIO, cast
@@ -21,16 +21,19 @@ _PLAIN_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?").fullmatch
 _UNCLEAR_NUMBER = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}").fullmatch
 
 
+Opener = Callable[[str], BufferedReader]
+
+
 class Row(NamedTuple):
     line: int
     cells: list[str]
 
 
-def read_rows(path: str) -> Iterator[Row]:
+def read_rows(path: str, opener: Opener = opened) -> Iterator[Row]:
     """Yield the header, and then each row that is not blank, cut or filled to the same width."""
     name = name_of(path)
     try:
-        with opened(path) as file:
+        with opener(path) as file:
             text = TextIOWrapper(cast(BinaryIO, decompressed(file)), "utf-8-sig", newline="")
             lines = _lines(text, name)
             head = list(islice(lines, _LOOKED_AT))

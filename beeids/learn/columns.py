@@ -41,6 +41,9 @@ class NotANumberError(BeeidsError):
             "thousands separators, or train with --category or --drop for that column."
         )
 
+    def at(self, file: str, line: int) -> BeeidsError:
+        return BeeidsError(f"{file}, line {line}: {self}")
+
 
 @dataclass(frozen=True, eq=False)
 class Number:

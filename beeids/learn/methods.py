@@ -26,10 +26,15 @@ def _most_leaves(classes: Indices, trees: int) -> int:
     return min(MOST_LEAVES, LEAF_VALUES // trees // (int(classes.max()) + 1))
 
 
-def forest(rows: Floats, classes: Indices, seed: int) -> Forest:
-    trees = int(np.clip(3000 // (classes.max() + 1), 10, TREES))  # fewer, to leave each its leaves
+def forest_size(classes: int) -> int:
+    return int(np.clip(3000 // classes, 10, TREES))  # fewer, to leave each its leaves
+
+
+def forest(rows: Floats, classes: Indices, seed: int, parts: int = 1) -> Forest:
+    """With `parts`, only one of that many equal parts of a forest."""
+    trees = forest_size(int(classes.max()) + 1)
     fitted = RandomForestClassifier(
-        trees,
+        trees // parts,
         criterion="entropy",
         max_features=min(0.5, 2 / rows.shape[1] ** 0.5),
         min_samples_leaf=2 if len(rows) > 10_000 else 1,  # smoother, where rows are plenty

@@ -32,6 +32,7 @@ METHODS = {
     "svm": 50,
     "tree": 1000,
 }
+MOST_LABELS = 2 * max(METHODS.values())  # in one table, however they are spelled
 SELECTIONS = "mfst", "correlation", "gain", "pca"
 MOST_FEATURES = 10_000
 MOST_SLDA_FEATURES = 2_500  # it keeps a number for each pair
@@ -137,15 +138,25 @@ def fit(
     return fit_matrix(inputs, inputs.narrowed(matrix), labels, method, seed)
 
 
-def respelled(labels: Sequence[str], known: Sequence[str] = ()) -> list[str]:
-    """Give each class one name: the known one, or else its commonest spelling."""
+def respelled(labels: Collection[str], known: Sequence[str] = ()) -> list[str]:
+    """Give each class one name: the known one, or else its commonest spelling.
+
+    The labels may be a Counter.
+    """
     counts = Counter(labels)
     names = {spelling(name): name for name in [*sorted(counts, key=counts.__getitem__), *known]}
     name_of = {label: names[spelling(label)] for label in counts}
     return list(map(name_of.__getitem__, labels))
 
 
-def checked(labels: Sequence[str], method: str, known: Sequence[str] = ()) -> list[str]:
+def class_counts(labels: Collection[str]) -> Counter[str]:
+    spelled, counts = Counter(labels), Counter[str]()
+    for name, count in zip(respelled(spelled), spelled.values(), strict=True):
+        counts[name] += count
+    return counts
+
+
+def checked(labels: Collection[str], method: str, known: Sequence[str] = ()) -> list[str]:
     """The labels respelled, if the method can take that many classes."""
     labels = respelled(labels, known)
     classes = {*labels, *known}
@@ -191,13 +202,17 @@ def class_places(labels: Sequence[str]) -> Indices:
     return np.fromiter(map(places.__getitem__, labels), np.intp)
 
 
+def check_slda_width(inputs: Inputs) -> None:
+    if inputs.width > MOST_SLDA_FEATURES:
+        raise BeeidsError(f"SLDA takes up to {MOST_SLDA_FEATURES:,} features. Add --select.")
+
+
 def fit_matrix(
     inputs: Inputs, rows: Floats, labels: Sequence[str], method: str, seed: int
 ) -> TableModel:
     """`rows` are what `inputs` encoded."""
     if method == "slda":
-        if inputs.width > MOST_SLDA_FEATURES:
-            raise BeeidsError(f"SLDA takes up to {MOST_SLDA_FEATURES:,} features. Add --select.")
+        check_slda_width(inputs)
         size = _BATCH_CELLS // inputs.width
         batches = (slice(start, start + size) for start in range(0, len(rows), size))
         statistics = (Statistics.of(rows[batch], labels[batch]) for batch in batches)

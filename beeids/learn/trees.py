@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,6 +55,18 @@ class Trees:
         right = (joined("children_right") + offsets) * ~leaves
         feature = np.where(leaves, LEAF, joined("feature"))
         return Trees(roots, feature, joined("threshold") * ~leaves, left, right, values)
+
+    @staticmethod
+    def join(parts: Sequence[Trees]) -> Trees:
+        columns, nodes, rows = [], 0, 0
+        for part in parts:
+            forks = part.feature >= 0
+            left, right = part.left + np.where(forks, nodes, rows), part.right + nodes * forks
+            columns.append(
+                [part.roots + nodes, part.feature, part.threshold, left, right, part.values]
+            )
+            nodes, rows = nodes + len(forks), rows + len(part.values)
+        return Trees(*map(np.concatenate, zip(*columns, strict=True)))
 
     def mean(self, rows: ArrayLike) -> Floats:
         """For each row, the mean of the leaves that it reaches."""
