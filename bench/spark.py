@@ -2,6 +2,7 @@
 
 import filecmp
 import os
+import re
 import subprocess
 import time
 from collections.abc import Iterable, Sequence
@@ -50,7 +51,7 @@ def speed(lines: int, folder: Path | None) -> None:
         subprocess.run(
             [*BEEIDS, "train", bench.log(bench.lines // 5), "--model", model], check=True
         )
-        print("| Command | Lines | Executors | Wall s | CPU s | Driver MB: Python | Java | Load |")
+        print("| Command | Lines | Executors | Wall s | CPU s | Python MB | Java | Heap | Load |")
         for size, clusters in (lines // 10, [2]), (lines, [2, 1]):
             scan: list[str | Path] = ["scan", bench.log(size), "--json", "--model", model]
             _measure(scan, size, 0, plain)
@@ -70,7 +71,12 @@ def _measure(words: Sequence[str | Path], lines: int, executors: int, output: Pa
     cluster = ["--spark", f"local-cluster[{executors},1,1024]"] if executors else []
     cpu: dict[int, float] = {}
     peaks, start = [0, 0], time.perf_counter()
-    with output.open("wb") as sink, psutil.Popen([*BEEIDS, *words, *cluster], stdout=sink) as run:
+    # Java takes memory while it may, so what it needs shows only after collecting garbage.
+    collections = output.with_name("collections")
+    collections.write_text("")
+    environment = os.environ | {"SPARK_SUBMIT_OPTS": f"-Xlog:gc:file={collections}::filecount=0"}
+    command = [*BEEIDS, *words, *cluster]
+    with output.open("wb") as sink, psutil.Popen(command, stdout=sink, env=environment) as run:
         while run.poll() is None:
             with suppress(psutil.Error):
                 for place, driver in enumerate([run, *run.children()[:1]]):
@@ -81,6 +87,7 @@ def _measure(words: Sequence[str | Path], lines: int, executors: int, output: Pa
     if run.returncode:
         raise click.ClickException(f"`beeids {words[0]}` failed.")
     wall = time.perf_counter() - start
+    peaks.append(max(map(int, re.findall(r"->(\d+)M", collections.read_text())), default=0))
     cells = words[0], f"{lines:,}", executors, round(wall), round(sum(cpu.values())), *peaks
     print(f"| {' | '.join(map(str, cells))} | {os.getloadavg()[0]:.1f} |", flush=True)
 
