@@ -2,8 +2,8 @@
 
 import csv
 import re
-from collections.abc import Iterator
-from io import TextIOWrapper
+from collections.abc import Callable, Iterator
+from io import BufferedReader, TextIOWrapper
 from itertools import chain, islice, starmap
 from math import isfinite, nan
 from typing import BinaryIO, NamedTuple, TextIO, cast
@@ -23,14 +23,17 @@ _THOUSANDS_POINT = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}").fullmatch
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+").fullmatch
 
 
+Opener = Callable[[str], BufferedReader]
+
+
 class Row(NamedTuple):
     line: int
     cells: list[str]
 
 
-def read_rows(path: str) -> Iterator[Row]:
+def read_rows(path: str, opener: Opener = opened) -> Iterator[Row]:
     """Yield the header, and then each row that is not blank, cut or filled to the same width."""
-    return _shaped(_read(path, words_only=False), name_of(path))
+    return _shaped(_read(path, opener, words_only=False), name_of(path))
 
 
 def read_words(path: str) -> Iterator[Row]:
@@ -38,13 +41,13 @@ def read_words(path: str) -> Iterator[Row]:
 
     What other cells hold, such as notes in another encoding, is then no reason to refuse a file.
     """
-    return _read(path, words_only=True)
+    return _read(path, opened, words_only=True)
 
 
-def _read(path: str, words_only: bool) -> Iterator[Row]:
+def _read(path: str, opener: Opener, words_only: bool) -> Iterator[Row]:
     name, errors = name_of(path), "replace" if words_only else "strict"
     try:
-        with opened(path) as file:
+        with opener(path) as file:
             text = TextIOWrapper(cast(BinaryIO, decompressed(file)), "utf-8-sig", errors, "")
             lines = _lines(text, name)
             head = list(islice(lines, _LOOKED_AT))
