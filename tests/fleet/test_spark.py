@@ -43,6 +43,7 @@ def test_a_cluster_does_as_one_machine(spark, subtests):
         scan_reads_logs_as_they_come_and_decides_the_same,
         train_gives_the_same_bytes,
         a_long_archive_is_profiled_whole_and_replayed_from_its_end,
+        a_log_without_events_is_no_fault,
         slda_statistics_are_the_same,
         a_joined_forest_knows_a_rare_class,
         a_fault_on_an_executor_is_one_message,
@@ -115,6 +116,13 @@ def a_long_archive_is_profiled_whole_and_replayed_from_its_end(spark, patch):
     assert whole.site("spa.example").catch_all_sizes
     assert whole.site("shop.example").parameters
     assert model.lines == len(lines)
+
+
+def a_log_without_events_is_no_fault(_spark, _patch):
+    Path("quiet").write_text("Mar 10 12:00:00 web CRON[1]: session closed for user root\n")
+    run("train", "quiet", "--model", "bare", "--spark", MASTER)
+    assert load_model(Path("bare")).provisional
+    assert "0 bans" in run("scan", "quiet", "--model", "model", "--spark", MASTER).stderr
 
 
 def write_flows(name, rows, seed):

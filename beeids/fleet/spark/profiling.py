@@ -60,9 +60,9 @@ def merged_profile(archive: Archive) -> Profile:
     rows = run(parts, partial(_tally, facts, working), _TALLY_ROWS)
     totals = rows.groupBy("host", "kind", "name").agg(sql.sum("clients").alias("clients"))
     ordered = _commonest(totals).repartition(1).sortWithinPartitions(sql.desc("clients"), "name")
-    [drawn] = run(ordered, _draw).collect()
+    drawn = run(ordered, _draw).collect()
     parts.unpersist()
-    return from_json(drawn.body, Profile)
+    return from_json(drawn[0].body, Profile) if drawn else Profile()
 
 
 def _by_client(count: int, parcels: Iterator[Parcel]) -> Iterator[Parcel]:

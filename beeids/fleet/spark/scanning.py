@@ -36,10 +36,12 @@ def marked_archive(
 def scan(archive: Archive, model: Model, policy: Policy) -> Iterator[Decision | Notice]:
     """Yield the outcomes for a `marked_archive`, in order."""
     pages = kept(mapped(dealt(archive.parcels, 1), partial(_decide, archive.starts, model, policy)))
-    # The driver holds a whole partition at a time.
     partitions = 1 + pages.count() // _PARCELS_AT_ONCE
-    for row in dealt(pages, partitions).toLocalIterator():
-        yield from from_json(row.body, Outcomes)
+    rows = dealt(pages, partitions).rdd
+    # With toLocalIterator, the driver's Java keeps every partition until the last is read.
+    for partition in range(rows.getNumPartitions()):
+        for row in rows.context.runJob(rows, list, [partition]):
+            yield from from_json(row.body, Outcomes)
 
 
 def _decide(

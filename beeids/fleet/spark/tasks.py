@@ -84,8 +84,8 @@ def dealt(frame: DataFrame, partitions: int, by: str = "key") -> DataFrame:
 
 def result(frame: DataFrame, work: Callable[[Iterator[Parcel]], T], kind: type[T]) -> T:
     """Give all the parcels to one task, and bring only what it makes of them to the driver."""
-    [row] = mapped(dealt(frame, 1), partial(_answer, work, kind)).collect()
-    return from_json(row.body, kind)
+    rows = mapped(dealt(frame, 1), partial(_answer, work, kind)).collect()
+    return from_json(rows[0].body, kind) if rows else work(iter(()))  # no parcels, so no task
 
 
 def _answer(
