@@ -25,7 +25,7 @@ from beeids.store.sturdy import SturdyState
 
 # Between turns at least, so that lines are read in batches. A turn costs much the same for one line
 # as for a hundred, so a trickle is left to gather for longer.
-GATHER_SECONDS, TRICKLE_SECONDS = 0.1, 0.4
+GATHER_SECONDS, TRICKLE_SECONDS = 0.1, 0.5
 TRICKLE_LINES = 20
 
 _Request = tuple[Request, Future[Any]]

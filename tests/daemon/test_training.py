@@ -102,7 +102,7 @@ def test_a_replaced_model_is_picked_up_unless_it_is_damaged(untrained, sample_mo
 
 def test_a_failing_training_is_tried_ever_more_rarely(untrained, monkeypatch):
     monkeypatch.setattr(models, "FIRST_PAUSE", 0.25)
-    monkeypatch.setattr(models.sys, "executable", shutil.which("false"))
+    monkeypatch.setattr("sys.executable", shutil.which("false"))
     settings = load_settings(untrained.config)
     with closing(Alerts(settings.alerts, print, echo=False)) as alerts:
         keeper = models.Models(settings, alerts, lambda: None)
